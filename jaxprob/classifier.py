@@ -1,0 +1,151 @@
+"""What every classifier answers, given its scores."""
+
+import abc
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from jaxprob.data.blocks import Block, block_rows
+from jaxprob.data.boundary import Schema, read
+from jaxprob.data.rows import Rows
+from jaxprob.data.units import Units
+from jaxprob.distributions.categorical import Categorical
+from jaxprob.numerics.module import Module
+from jaxprob.numerics.safe import log_normalise, normalise
+from jaxprob.numerics.status import FitWarning
+from jaxprob.numerics.tracing import is_traced, under_transformation
+from jaxprob.priors import Priors
+
+Scores = Float[Array, "K rows"]
+
+
+class Scorer(Module):
+    """A model, prepared to score blocks. Classes come first, which makes sums over them fast."""
+
+    @abc.abstractmethod
+    def __call__(self, x: Float[Array, "rows d"]) -> Scores:
+        """Score each class; NaN for a row that is not finite."""
+
+    def with_fallback(self, x: Float[Array, "rows d"]) -> tuple[Scores, Bool[Array, " rows"]]:
+        """Score each class, and tell which rows had to do without their cells."""
+        return self(x), jnp.zeros(len(x), bool)
+
+
+class Classifier(Module):
+    """A model of p(y | x). Each query takes an array or a data frame of shape (n, d)."""
+
+    prior: eqx.AbstractVar[Priors]
+    units: eqx.AbstractVar[Units]
+    schema: eqx.AbstractVar[Schema]
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """The labels, in the order of the columns of `predict_proba`."""
+        return self.schema.labels.values
+
+    def predict(self, x: Any) -> Any:
+        """Return each row's most probable label: a NumPy array, unless the call is traced."""
+        return self.schema.labels.decode(self._query(_best_class, self.posterior(), x))
+
+    def predict_proba(self, x: Any) -> Float[Array, "n K"]:
+        """Return p(y | x)."""
+        return self._query(_probabilities, self.posterior(), x)
+
+    def predict_log_proba(self, x: Any) -> Float[Array, "n K"]:
+        """Return log p(y | x), which stays finite far into the tails."""
+        return self._query(_log_probabilities, self.posterior(), x)
+
+    def predictive(self, x: Any) -> Categorical:
+        """Return p(y | x) as a batch of distributions over positions in `classes`."""
+        return Categorical(self.predict_log_proba(x))
+
+    @abc.abstractmethod
+    def scorer(self) -> Scorer:
+        """Prepare to compute log p(y | x), up to a constant for each row."""
+
+    @abc.abstractmethod
+    def collect(self, rows: Rows) -> Any:
+        """Summarise rows, as far as the default prior and a closed form need."""
+
+    @abc.abstractmethod
+    def with_default_prior(self, summary: Any) -> Self:
+        """Complete the prior with the default, scaled to the data, wherever none reaches."""
+
+    @abc.abstractmethod
+    def neutral(self, summary: Any) -> Self:
+        """Return a new model placed on the data, with nothing yet that tells classes apart."""
+
+    @abc.abstractmethod
+    def log_prior(self, class_weights: Float[Array, " K"]) -> Float[Array, ""]:
+        """Return the prior's term in the objective."""
+
+    @abc.abstractmethod
+    def in_units(self, units: Units) -> Self:
+        """Return the same model, stored in other units."""
+
+    @abc.abstractmethod
+    def check(self) -> None:
+        """Refuse a prior that does not suit the model."""
+
+    @property
+    def scoring_block(self) -> int:
+        return block_rows(self.schema.columns + len(self.schema.labels))
+
+    def posterior(self) -> Scorer:
+        """Return `scorer()`, which is prepared only once for a concrete model."""
+        return self.scorer() if under_transformation() else self._cached_scorer
+
+    @functools.cached_property
+    def _cached_scorer(self) -> Scorer:
+        self.refuse_batch()
+        return self.scorer()
+
+    def refuse_batch(self) -> None:
+        if self.units.scale.ndim > 1:
+            raise ValueError(
+                f"This is a batch of models, of shape {self.units.scale.shape[:-1]}. "
+                "Query it under jax.vmap, or pick one with jax.tree.map."
+            )
+
+    def _query(self, answer: Callable[[Scores], Array], scorer: Scorer, x: Any) -> Array:
+        data = read(x, None, None, self.schema)
+        answers, lost = data.rows(self.units).map(
+            _answering(answer), scorer, block=self.scoring_block
+        )
+        if not is_traced(lost) and (count := np.asarray(lost).item()) != 0:
+            if np.isnan(count):
+                raise data.blame()
+            message = f"Every class gives zero density to {count:.0f} of the rows of x"
+            warnings.warn(
+                f"{message}, so they get the class proportions.", FitWarning, stacklevel=3
+            )
+        return answers
+
+
+@functools.cache
+def _answering(answer: Callable[[Scores], Array]) -> Callable[[Scorer, Block], tuple[Array, Array]]:
+    def answer_block(scorer: Scorer, block: Block) -> tuple[Array, Array]:
+        """Answer each row, and count those that fell back; the count is NaN if any failed."""
+        scores, lost = scorer.with_fallback(block.x)
+        failed = jnp.isnan(scores.sum(0))
+        return answer(scores), (block.weights * jnp.where(failed, jnp.nan, lost)).sum()
+
+    return answer_block
+
+
+def _best_class(scores: Scores) -> Array:
+    return scores.argmax(0)
+
+
+def _probabilities(scores: Scores) -> Array:
+    return normalise(scores).T
+
+
+def _log_probabilities(scores: Scores) -> Array:
+    return log_normalise(scores).T

@@ -1,0 +1,1 @@
+"""`Conditional`, with its functions and links."""

@@ -1,0 +1,1 @@
+"""The boundary that checks and converts data, and the fold over their rows."""

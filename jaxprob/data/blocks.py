@@ -1,0 +1,53 @@
+"""A block of rows, and how many rows go into one."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+from jaxtyping import Array, Float, Int
+
+_SMALLEST_BLOCK = 256
+
+
+class Block(NamedTuple):
+    """Rows in a model's units, with their classes' positions and their weights.
+
+    A row of zero weight holds harmless values. A bad weight or label shows as a NaN weight.
+    """
+
+    x: Float[Array, "rows d"]
+    y: Int[Array, " rows"]
+    weights: Float[Array, " rows"]
+
+
+@functools.cache
+def block_rows(width: int) -> int:
+    """Return the rows in a block whose work takes `width` numbers of memory for each row."""
+    # A CPU is fastest on a block that stays in cache; an accelerator, on one that fills it.
+    numbers, most = (2**20, 2**15) if jax.default_backend() == "cpu" else (2**26, 2**22)
+    # Matrix products are slow on very few rows, so wide work overruns the cache.
+    fewest = min(128, max(2**24 // width, 1))
+    return power_of_two(min(max(numbers // width, fewest), most))
+
+
+def chunk_rows(width: int) -> int:
+    """Return the most rows that go to the device at once."""
+    return 4 * block_rows(width)
+
+
+def padded_rows(rows: int, chunk: int) -> int:
+    """Round a row count up to one of a few sizes, each of which is compiled once."""
+    if rows > chunk:
+        step = min(power_of_two(rows), 8 * chunk)
+        return -(-rows // step) * step
+    return next((size for size in (1, 32, 256, 2048, 16384) if rows <= size < chunk), chunk)
+
+
+def padded_block_rows(capacity: int, block: int) -> int:
+    """Return a block size that lets a fold skip most of the padding."""
+    return min(block, max(_SMALLEST_BLOCK, power_of_two(capacity) // 8))
+
+
+def power_of_two(count: int) -> int:
+    """Round down to a power of two."""
+    return 1 << (max(count, 1).bit_length() - 1)

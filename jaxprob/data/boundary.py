@@ -1,0 +1,124 @@
+"""The one boundary between users' data and arrays."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxprob.data import checks
+from jaxprob.data.host_rows import HostRows
+from jaxprob.data.labels import Labels, as_label_array
+from jaxprob.data.matrix import Names, as_numbers, read_matrix
+from jaxprob.data.rows import DeviceRows, Rows
+from jaxprob.data.units import Units, has_large_offset
+from jaxprob.numerics.tracing import float_type, is_traced, under_transformation
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Schema:
+    """What a model knows of its data: the classes, and the count and names of the columns."""
+
+    labels: Labels
+    columns: int
+    names: Names | None
+
+
+@dataclasses.dataclass(slots=True)
+class Data:
+    """Arrays of consistent shapes. Labels and weights are in NumPy unless they are traced."""
+
+    x: Any
+    y: Any
+    weights: Any
+    schema: Schema
+
+    def choose_units(self) -> Units:
+        return Units.choose(self.x, self.weights)
+
+    def rows(self, units: Units) -> Rows:
+        """Return the rows, converted to `units` as they are read."""
+        if under_transformation():
+            self.check_values()  # the result cannot be inspected afterwards
+        elif isinstance(self.x, np.ndarray):
+            return HostRows(self.x, self.y, self.weights, self.schema.labels, units)
+        x, y, residue, dtype = self.x, self.y, None, float_type()
+        if isinstance(x, np.ndarray):
+            with np.errstate(all="ignore"):
+                x = x.astype(dtype, copy=False)
+                if not np.can_cast(self.x.dtype, dtype) and has_large_offset(self.x):
+                    residue = (self.x - x).astype(dtype)
+        elif not np.can_cast(x.dtype, dtype) and x.dtype == jnp.int32:
+            x, residue = x & ~255, (x & 255).astype(dtype)  # two parts that float32 holds exactly
+        if y is not None:
+            labels = self.schema.labels
+            y = labels.encode_on_device(y) if is_traced(y) else labels.encode(y).astype(np.int32)
+        return DeviceRows(x, y, self.weights, None, units, residue)
+
+    def check_values(self) -> None:
+        """Raise an error for the first bad cell or label among those that are concrete."""
+        if is_traced(self.weights):
+            return
+        if self.y is not None and not is_traced(self.y):
+            checks.check_labels(self.y, self.weights, self.schema.labels)
+        if not is_traced(self.x):
+            with jax.ensure_compile_time_eval():
+                checks.check_cells(self.x, self.weights, self.schema.names)
+
+    def blame(self) -> ValueError:
+        """Return or raise the error that explains a NaN result."""
+        self.check_values()
+        return ValueError(checks.describe_overflow(self.x, self.weights, self.schema.names))
+
+
+def read(x: Any, y: Any, weights: Any, schema: Schema) -> Data:
+    """Read data for a model that already has a schema."""
+    x, _ = read_matrix(x, schema.names)
+    if x.shape[1] != schema.columns:
+        raise ValueError(
+            f"x has {x.shape[1]} columns, but the model has {schema.columns}. "
+            "Give the columns that it was fitted on, in the same order."
+        )
+    return Data(x, _read_labels(y, len(x)), _read_weights(weights, len(x)), schema)
+
+
+def read_new(x: Any, y: Any, weights: Any, labels: Labels | None) -> Data:
+    """Read data for a new model, whose classes are `labels` or else those in `y`."""
+    x, names = read_matrix(x)
+    y, weights = _read_labels(y, len(x)), _read_weights(weights, len(x))
+    if labels is None:
+        if is_traced(y):
+            raise ValueError(
+                "The classes cannot be read from a traced y. Declare them in the recipe, "
+                "as a count or as the labels in order: for example, classes=3."
+            )
+        labels = Labels.find(y, None if is_traced(weights) else weights)
+    return Data(x, y, weights, Schema(labels, x.shape[1], names))
+
+
+def _read_labels(y: Any, rows: int) -> Any:
+    if y is None:
+        return None
+    return _one_per_row(y if is_traced(y) else as_label_array(y), rows, "y")
+
+
+def _read_weights(weights: Any, rows: int) -> Any:
+    if weights is None:
+        return None
+    if is_traced(weights):
+        return _one_per_row(weights, rows, "weights")
+    weights = as_numbers(_one_per_row(np.asarray(weights), rows, "weights"), "weights")
+    checks.check_weights(weights)
+    return weights
+
+
+def _one_per_row(values: Any, rows: int, argument: str) -> Any:
+    if values.ndim != 1:
+        raise ValueError(
+            f"{argument} must be 1-D, with one value for each row of x, but its shape is "
+            f"{values.shape}. Use {argument}.ravel() if it is one column."
+        )
+    if len(values) != rows:
+        raise ValueError(f"x has {rows} rows, but {argument} has {len(values)}. They must match.")
+    return values

@@ -1,0 +1,82 @@
+"""Finding and naming what is wrong with concrete data.
+
+A bad cell or label turns a compiled result into NaN, so these searches run only after one has.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from jaxprob.data.labels import UNKNOWN, Labels, is_missing
+from jaxprob.data.matrix import Names
+from jaxprob.numerics.tracing import float_type
+
+_SCAN_CELLS = 2**22
+
+
+def check_weights(weights: np.ndarray) -> None:
+    largest = np.finfo(float_type()).max
+    if len(weights) and not (weights.min() >= 0 and weights.max() <= largest):
+        row = int(np.argmin((weights >= 0) & (weights <= largest)))
+        fault = "negative" if weights[row] < 0 else "not finite"
+        raise ValueError(
+            f"weights[{row}] is {fault} ({weights[row]}). A sample weight counts how often its row "
+            "occurs: use 0 to leave a row out."
+        )
+
+
+def check_cells(x: Any, weights: np.ndarray | None, names: Names | None) -> None:
+    for start, part, kept in _parts(x, weights, x.shape[1]):
+        bad = ~np.isfinite(part) & kept[:, None]
+        if bad.any():
+            row, column = np.argwhere(bad)[0]
+            fault = "NaN (a missing value)" if np.isnan(part[row, column]) else "an infinite value"
+            raise ValueError(
+                f"x holds {fault} at row {start + row}, {name_column(column, names)}. "
+                "Fill it in, or drop the row."
+            )
+
+
+def check_labels(y: np.ndarray, weights: np.ndarray | None, labels: Labels) -> None:
+    for start, part, kept in _parts(y, weights, 1):
+        bad = (labels.encode(part) == UNKNOWN) & kept
+        if bad.any():
+            row = bad.argmax()
+            label = part[row : row + 1].tolist()[0]
+            if is_missing(label):
+                raise ValueError(
+                    f"y has a missing label (NaN or None) at row {start + row}. "
+                    "Fill it in, or drop the row."
+                )
+            raise ValueError(
+                f"y holds {label!r} at row {start + row}, which is not one of the classes {labels}. "
+                "List every label in classes=, or drop the row."
+            )
+
+
+def describe_overflow(x: Any, weights: np.ndarray | None, names: Names | None) -> str:
+    """Blame the column whose size is furthest from 1."""
+    sizes = np.zeros(x.shape[1])
+    for _, part, kept in _parts(x, weights, x.shape[1]):
+        sizes = np.maximum(sizes, np.abs(part[kept].astype(float)).max(0, initial=0))
+    column = np.abs(np.log(np.where(sizes > 0, sizes, 1))).argmax()
+    found = f"x reaches {sizes[column]:.3g} in {name_column(column, names)}"
+    if weights is not None:
+        found += f", and weights reach {weights.max():.3g}"
+    return (
+        f"The result is beyond the range of {float_type()}: {found}. Rescale or remove such "
+        "values, or turn on jax_enable_x64."
+    )
+
+
+def name_column(column: Any, names: Names | None) -> str:
+    return f"column {column}" if names is None else f"column {names[column]!r}"
+
+
+def _parts(values: Any, weights: Any, width: int) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    step = max(_SCAN_CELLS // width, 1)
+    for start in range(0, len(values), step):
+        part = np.asarray(values[start : start + step])
+        kept = np.ones(len(part), bool) if weights is None else weights[start : start + step] > 0
+        yield start, part, kept

@@ -1,0 +1,138 @@
+"""Class labels of any type, and the positions that stand for them in arrays."""
+
+import dataclasses
+import functools
+import itertools
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Int
+
+from jaxprob.numerics.tracing import is_traced
+
+UNKNOWN = -1
+_SCAN_ROWS = 2**20
+_NUMERIC = "biuf"
+
+
+@dataclasses.dataclass(frozen=True)
+class Labels:
+    """The classes in order. The dtype tells 0 and 1 from False and True in `jit`'s cache."""
+
+    values: tuple[Any, ...]
+    dtype: np.dtype
+
+    @classmethod
+    def declare(cls, classes: int | Iterable[Any]) -> "Labels":
+        """Read a recipe's `classes=`: a count, or the labels in order."""
+        if isinstance(classes, numbers.Integral):
+            classes = range(classes)
+        if not isinstance(classes, Iterable) or isinstance(classes, str | set | frozenset):
+            raise TypeError(f"classes must be a count or the labels in order, not {classes!r}.")
+        array = as_label_array(classes if hasattr(classes, "__array__") else list(classes))
+        values = tuple(array.tolist())
+        if array.ndim != 1 or len(set(values)) < max(2, len(values)):
+            raise ValueError(f"classes must list at least two labels, each once; got {values}.")
+        if any(map(is_missing, values)):
+            raise ValueError(f"classes holds a missing label: {values}. Remove it.")
+        return cls(values, array.dtype)
+
+    @classmethod
+    def find(cls, y: np.ndarray, weights: np.ndarray | None) -> "Labels":
+        """Return the sorted labels of the rows that have weight."""
+        found: set[Any] = set()
+        for start in range(0, len(y), _SCAN_ROWS):
+            part = slice(start, start + _SCAN_ROWS)
+            found.update(_distinct(y[part] if weights is None else y[part][weights[part] > 0]))
+        present = [label for label in found if not is_missing(label)]
+        return cls(tuple(sorted(present, key=_sort_key)), y.dtype)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __str__(self) -> str:
+        shown = ", ".join(map(repr, self.values[:10]))
+        return f"[{shown}, ...]" if len(self) > 10 else f"[{shown}]"
+
+    def position(self, label: Any) -> int:
+        label = label.item() if hasattr(label, "item") else label
+        if label not in self.values:
+            raise ValueError(f"{label!r} is not one of the classes {self}.")
+        return self.values.index(label)
+
+    def encode(self, y: np.ndarray) -> np.ndarray:
+        """Return each label's position, or `UNKNOWN`."""
+        if y.dtype.kind in "biu" and self._are_positions and len(y):
+            if y.min() >= 0 and y.max() < len(self):
+                return y
+        if y.dtype.kind in _NUMERIC and self.dtype.kind in _NUMERIC:
+            return _search(np, self._array, y)
+        positions = {label: position for position, label in enumerate(self.values)}
+        codes = map(positions.get, y.tolist(), itertools.repeat(UNKNOWN))
+        return np.fromiter(codes, np.int32, len(y))
+
+    def encode_on_device(self, y: Array) -> Int[Array, " n"]:
+        return _search(jnp, self._on_device("y"), y)
+
+    def decode(self, positions: Int[Array, " n"]) -> Any:
+        if is_traced(positions):
+            return self._on_device("predict")[positions]
+        return self._array[np.asarray(positions)]
+
+    @functools.cached_property
+    def _array(self) -> np.ndarray:
+        return np.array(self.values, self.dtype)
+
+    @property
+    def _are_positions(self) -> bool:
+        return self.values == tuple(range(len(self)))
+
+    def _on_device(self, needed_by: str) -> Array:
+        array = np.array(self.values)
+        if array.dtype.kind not in _NUMERIC or _too_wide(array):
+            raise TypeError(
+                f"A traced {needed_by} needs classes that are numbers JAX can hold, not {self}. "
+                "Use their positions as labels, or take the argmax of predict_proba."
+            )
+        return jnp.asarray(array)
+
+
+def as_label_array(labels: Any) -> np.ndarray:
+    array = np.asarray(labels)
+    if array.dtype.kind == "U" and isinstance(labels, list | tuple) and array.ndim == 1:
+        if not all(isinstance(label, str) for label in labels):
+            return np.array(labels, object)  # NumPy would have turned numbers and NaN into text
+    return array
+
+
+def is_missing(label: Any) -> bool:
+    # NaN differs from itself, and pandas' NA answers a comparison with NA.
+    same = label == label
+    return label is None or not (isinstance(same, bool | np.bool_) and same)
+
+
+def _distinct(y: np.ndarray) -> Iterable[Any]:
+    if y.dtype.kind in "biu" and len(y) and y.min() >= 0 and y.max() < _SCAN_ROWS:
+        return np.bincount(y.astype(int, copy=False)).nonzero()[0].astype(y.dtype).tolist()
+    return (np.unique(y) if y.dtype.kind in _NUMERIC else y).tolist()
+
+
+def _sort_key(label: Any) -> tuple[str, Any]:
+    return "" if isinstance(label, numbers.Real | np.bool_) else type(label).__name__, label
+
+
+def _search(xp: Any, classes: Any, y: Any) -> Any:
+    if classes.dtype.kind == y.dtype.kind == "f":  # 0.1 is one label in either precision
+        narrower = min(classes.dtype, y.dtype, key=lambda dtype: dtype.itemsize)
+        classes, y = classes.astype(narrower), y.astype(narrower)
+    order = xp.argsort(classes)
+    positions = order[xp.minimum(xp.searchsorted(classes[order], y), len(classes) - 1)]
+    return xp.where(classes[positions] == y, positions, UNKNOWN).astype(xp.int32)
+
+
+def _too_wide(array: np.ndarray) -> bool:
+    narrowed = array.astype(jnp.result_type(array))
+    return array.dtype.kind != "f" and (narrowed != array).any()

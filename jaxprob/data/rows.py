@@ -1,0 +1,154 @@
+"""The fold over row blocks: the one way to pass over data."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxprob.data.blocks import Block, padded_block_rows
+from jaxprob.data.units import Units
+from jaxprob.numerics.sums import merge_trees
+from jaxprob.numerics.tracing import float_type
+
+T = TypeVar("T")
+
+# Zero times a square of anything smaller is still zero.
+_HARMLESS = 2.0**30
+
+
+class Rows(Protocol):
+    """A source of rows. Functions given to it are cached by identity, so use no closures."""
+
+    def fold(self, summarise: Callable[..., T], *args: Any, block: int) -> T:
+        """Merge `summarise(*args, block)` over blocks of about `block` rows."""
+        ...
+
+    def map(
+        self, answer: Callable[..., tuple[Array, T]], *args: Any, block: int
+    ) -> tuple[Array, T]:
+        """Like `fold`, for a function that gives an answer for each row and then a summary."""
+        ...
+
+    def run(self, program: Callable[..., T], *args: Any) -> T:
+        """Call `program(rows, *args)`, as one compiled program if the rows fit in one."""
+        ...
+
+    def resident(self) -> "DeviceRows":
+        """Return all the rows on the device, for a loop that passes over them often."""
+        ...
+
+
+class DeviceRows(NamedTuple):
+    """Rows in device or traced arrays.
+
+    Only the first `size` rows count, if it is given; the rest are padding. `units` are still to
+    be applied, if given.
+    """
+
+    x: Float[Array, "n d"]
+    y: Int[Array, " n"] | None = None
+    weights: Float[Array, " n"] | None = None
+    size: Int[Array, ""] | None = None
+    units: Units | None = None
+    residue: Float[Array, "n d"] | None = None
+
+    def fold(self, summarise: Callable[..., T], *args: Any, block: int) -> T:
+        return _fold(summarise, block, self, args)
+
+    def map(
+        self, answer: Callable[..., tuple[Array, T]], *args: Any, block: int
+    ) -> tuple[Array, T]:
+        return _map(answer, block, self, args)
+
+    def run(self, program: Callable[..., T], *args: Any) -> T:
+        return _run(program, self, args)
+
+    def resident(self) -> "DeviceRows":
+        return self
+
+    def take(self, rows: Int[Array, " m"], factors: Float[Array, " m"]) -> "DeviceRows":
+        """Return some of the rows, with their weights multiplied by `factors`."""
+        x, y, weights = self._block(lambda column: column[rows], jnp.ones(len(rows), bool))
+        return DeviceRows(x, y, weights * factors)
+
+    def _block(self, pick: Callable[[Array], Array], live: Array) -> Block:
+        x = pick(self.x).astype(float_type())
+        if self.units is not None:
+            x = self.units.apply(x, None if self.residue is None else pick(self.residue))
+        weights, kept = live.astype(x.dtype), live[:, None]
+        if self.weights is not None:
+            weights = jnp.where(live, pick(self.weights).astype(x.dtype), 0)
+            weights = jnp.where(weights < 0, jnp.nan, weights)
+            # Ordinary cells stay, so that the derivative in a weight is right at zero too.
+            kept = (weights != 0)[:, None] | (kept & (jnp.abs(x) < _HARMLESS))
+        y = jnp.zeros(len(x), jnp.int32) if self.y is None else jnp.where(live, pick(self.y), 0)
+        weights = jnp.where((y < 0) & (weights != 0), jnp.nan, weights)
+        return Block(jnp.where(kept, x, 0), jnp.maximum(y, 0), weights)
+
+    def _blocks(self, block: int) -> tuple[Any, Callable[[Any], tuple[Block, Any]]]:
+        """Return the count of blocks, and a function that gives each with its first row."""
+        capacity = len(self.x)
+        if self.size is None:
+            count: Any = max(-(-capacity // block), 1)
+            rows = -(-capacity // count)
+        else:
+            rows = min(padded_block_rows(capacity, block), capacity)
+            count = 1 if rows == capacity else (self.size + rows - 1) // rows
+
+        def get(index: Any) -> tuple[Block, Any]:
+            # The last block steps back to fit, and does not count the rows that it repeats.
+            start = jnp.minimum(index * rows, capacity - rows) if rows < capacity else 0
+            positions = start + jnp.arange(rows)
+            live = positions >= index * rows
+            if self.size is not None:
+                live &= positions < self.size
+            pick = functools.partial(
+                jax.lax.dynamic_slice_in_dim, start_index=start, slice_size=rows
+            )
+            return self._block(pick, live), start
+
+        return count, get
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _fold(summarise: Callable[..., T], block: int, rows: DeviceRows, args: tuple) -> T:
+    count, get = rows._blocks(block)
+    if isinstance(count, int) and count == 1:
+        return summarise(*args, get(0)[0])
+
+    @jax.checkpoint  # or a gradient would store every block's intermediate values
+    def visit(index: Array) -> T:
+        return summarise(*args, get(index)[0])
+
+    nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(visit, 0))
+    return jax.lax.fori_loop(0, count, lambda i, total: merge_trees(total, visit(i)), nothing)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _map(answer: Callable[..., Any], block: int, rows: DeviceRows, args: tuple) -> Any:
+    count, get = rows._blocks(block)
+    if isinstance(count, int) and count == 1:
+        return answer(*args, get(0)[0])
+
+    @jax.checkpoint
+    def visit(index: Array) -> Any:
+        one, start = get(index)
+        return *answer(*args, one), start
+
+    def step(index: Array, state: Any) -> Any:
+        # Going backwards lets each block overwrite the rows that the last one repeats.
+        part, summary, start = visit(count - 1 - index)
+        answers = jax.lax.dynamic_update_slice_in_dim(state[0], part, start, 0)
+        return answers, merge_trees(state[1], summary)
+
+    part, summary, _ = jax.eval_shape(visit, 0)
+    answers = jnp.zeros((len(rows.x), *part.shape[1:]), part.dtype)
+    return jax.lax.fori_loop(0, count, step, (answers, jax.tree.map(jnp.zeros_like, summary)))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _run(program: Callable[..., T], rows: DeviceRows, args: tuple) -> T:
+    return program(rows, *args)

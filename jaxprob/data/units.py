@@ -1,0 +1,141 @@
+"""The origin and scale in which a model sees each column."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxprob.numerics.module import Module
+from jaxprob.numerics.tracing import float_type, is_traced
+
+# Multiples of the golden ratio spread a sample evenly, whatever period the rows have.
+_SAMPLE_POSITIONS = (np.arange(32) * (np.sqrt(5) - 1) / 2) % 1
+_SAMPLE_GROUPS = 4
+# A column is left as it is unless its offset would cost 6 bits, or its squares could overflow.
+_LARGE_OFFSET = 64
+_LARGE_EXPONENT = 20
+
+
+class Units(Module):
+    """The map from a user's x to a model's: (x - origin) / scale.
+
+    It is applied before float64 or int64 input is narrowed, so no column loses its spread. The
+    origin is the sum of two floats, to hold a float64; the scale is a power of two, to be exact.
+    """
+
+    origin: Float[Array, "2 d"]
+    scale: Float[Array, " d"]
+
+    @classmethod
+    def choose(cls, x: Any, weights: Any) -> "Units":
+        """Choose units from a few of the rows that have weight. A handful may be wild."""
+        dtype = float_type()
+        if len(x) == 0:
+            return _plain(x.shape[1], dtype)
+        with _IGNORE_ERRORS():
+            if not isinstance(x, np.ndarray):
+                return _device_units(x, weights)
+            if is_traced(weights):
+                return _device_units(x.astype(dtype, copy=False), weights)
+            origin, scale = _locate(np, x[_sample_rows(len(x), weights)].astype(float))
+            if not origin.any() and (scale == 1).all():
+                return _plain(x.shape[1], dtype)
+            rounded = origin.astype(dtype)
+            parts: Any = np.array([rounded, origin - rounded], dtype), scale.astype(dtype)
+        return cls(*parts)
+
+    def apply(self, x: Float[Array, "n d"], residue: Array | None = None) -> Float[Array, "n d"]:
+        """Convert x, of which `residue` holds the digits that narrowing dropped."""
+        origin, scale = jax.lax.stop_gradient((self.origin, self.scale))
+        low = origin[1] if residue is None else origin[1] - residue
+        return ((x - origin[0]) - low) * (1 / scale)
+
+    def apply_on_host(self, x: np.ndarray, out: np.ndarray) -> None:
+        """Convert x in its own precision, and write it to `out`."""
+        origin, scale = self._on_host
+        if origin is None:
+            if x.dtype.itemsize <= out.dtype.itemsize:
+                out[...] = x
+                return
+            origin = 0
+        with _IGNORE_ERRORS():
+            if scale is None:
+                np.subtract(x, origin, out=out, casting="unsafe")
+            else:
+                np.divide(x - origin, scale, out=out, casting="unsafe")
+
+    def restore(self, x: Float[Array, "... n d"]) -> Float[Array, "... n d"]:
+        """Convert back to the user's units."""
+        origin, scale = jax.lax.stop_gradient((self.origin, self.scale))
+        return (x * scale[..., None, :] + origin[..., 1:, :]) + origin[..., :1, :]
+
+    def map_to(self, other: "Units") -> tuple[Float[Array, " d"], Float[Array, " d"]]:
+        """Return the stretch and the shift that take x from these units to the other's."""
+        shift = (self.origin - other.origin).sum(0)
+        return jax.lax.stop_gradient((self.scale / other.scale, shift / other.scale))
+
+    @property
+    def offset(self) -> Float[Array, " d"]:
+        """The origin, in multiples of the scale."""
+        return jax.lax.stop_gradient(self.origin.sum(-2) / self.scale)
+
+    @property
+    def is_plain(self) -> bool:
+        return self._on_host[0] is None
+
+    @functools.cached_property
+    def _on_host(self) -> tuple[Any, Any]:
+        origin, scale = np.asarray(self.origin, float).sum(0), np.asarray(self.scale)
+        if (scale != 1).any():
+            return origin, scale
+        return origin if origin.any() else None, None
+
+
+_IGNORE_ERRORS = functools.partial(np.errstate, all="ignore")  # bad cells are named later
+
+
+def has_large_offset(x: np.ndarray) -> bool:
+    """Tell whether narrowing x as it stands could blur a column."""
+    with _IGNORE_ERRORS():
+        return len(x) > 0 and _locate(np, x[_sample_rows(len(x), None)].astype(float))[0].any()
+
+
+@functools.cache
+def _plain(columns: int, dtype: np.dtype) -> Units:
+    parts: Any = np.zeros((2, columns), dtype), np.ones(columns, dtype)
+    return Units(*parts)
+
+
+def _sample_rows(count: int, weights: Any) -> np.ndarray:
+    if weights is None:
+        return (_SAMPLE_POSITIONS * count).astype(int)
+    stride = count // 2**20 + 1
+    kept = np.flatnonzero(weights[::stride]) * stride
+    return kept[_sample_rows(len(kept), None)] if len(kept) else np.full(32, weights.argmax())
+
+
+@jax.jit
+def _device_units(x: Any, weights: Any) -> Units:
+    rows: Any = _sample_rows(len(x), None)
+    if weights is not None:
+        kept = jnp.cumsum(weights > 0)
+        rows = jnp.searchsorted(kept, (_SAMPLE_POSITIONS * kept[-1]).astype(int) + 1)
+    origin, scale = _locate(jnp, jax.lax.stop_gradient(x[rows].astype(float_type())))
+    return Units(jnp.stack([origin, jnp.zeros_like(origin)]), scale)
+
+
+def _locate(xp: Any, sample: Any) -> tuple[Any, Any]:
+    """Return an origin and a scale, with NumPy or `jax.numpy` as `xp`."""
+    groups = sample.reshape(_SAMPLE_GROUPS, -1, sample.shape[1])
+    lows, highs = groups.min(1), groups.max(1)
+    spread = (highs - lows).min(0)
+    spread = xp.where(spread > 0, spread, highs.max(0) - lows.min(0))
+    origin = xp.minimum(xp.maximum(0, lows.max(0)), highs.min(0))
+    size = abs(origin)
+    exponent = xp.frexp(xp.where(spread > 0, spread, size))[1]
+    far = abs(exponent) > xp.where(spread > 0, _LARGE_EXPONENT, 2 * _LARGE_EXPONENT)
+    scale = xp.ldexp(xp.ones_like(origin), exponent * far)
+    return origin * (size > _LARGE_OFFSET * spread), scale

@@ -1,0 +1,1 @@
+"""Distributions, one family to a file."""

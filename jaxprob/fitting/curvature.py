@@ -1,0 +1,140 @@
+"""The Hessian of a linear model's loss, and a cheap stand-in for it."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from jaxprob.conditional.links import Link
+from jaxprob.data.blocks import Block, block_rows
+from jaxprob.data.rows import DeviceRows
+from jaxprob.fitting.coordinates import Columns, Coordinates, Position
+from jaxprob.fitting.problem import Problem
+from jaxprob.numerics.groups import lookup
+from jaxprob.numerics.linalg import einsum, from_diagonal, matmul, whiten
+from jaxprob.numerics.safe import divide, inverse_root, log_normalise
+from jaxprob.numerics.tracing import epsilon
+
+
+def sample_rows(problem: Problem, count: int) -> DeviceRows:
+    """Draw weighted rows that stand for all, favouring those of rare classes or values."""
+    if count == problem.size.rows:
+        return problem.rows
+    weights = problem.class_weights
+    rarity = divide(weights.mean(), weights)
+    columns = problem.coordinates.columns
+    importance, _ = problem.rows.map(_importance, columns, rarity, block=problem.block)
+    running = jnp.cumsum(importance)
+    # One draw from each stratum, at golden-ratio offsets that no period in the rows can match.
+    places = (np.arange(count) + np.arange(1, count + 1) * (np.sqrt(5) - 1) / 2 % 1) / count
+    chosen = jnp.minimum(jnp.searchsorted(running, places * running[-1]), len(running) - 1)
+    return problem.rows.take(chosen, divide(running[-1] / count, importance[chosen]))
+
+
+def hessian(problem: Problem, rows: DeviceRows, position: Position) -> Float[Array, "P P"]:
+    (others, columns), coordinates = position.shape, problem.coordinates
+    first, second = np.triu_indices(others)
+    block = block_rows(len(first) + columns * min(len(first), columns))
+    products = rows.fold(_pair_products, coordinates, problem.link, position, block=block)
+    pair = np.zeros((others, others), int)
+    pair[first, second] = pair[second, first] = np.arange(len(first))
+    own, shared = coordinates.columns.penalty(problem.precisions)
+    penalty = from_diagonal(own) + shared[:, None] * shared
+    blocks = products[pair] + _class_penalty(problem)[:, :, None, None] * penalty
+    return blocks.transpose(0, 2, 1, 3).reshape(position.size, position.size)
+
+
+class Frame(NamedTuple):
+    """Whitening for the classes and for the columns, under which the Hessian is near I.
+
+    The columns' is a matrix, or its diagonal where a matrix is too large.
+    """
+
+    classes: Float[Array, "K-1 K-1"]
+    columns: Array
+
+    def step(self, whitened: Position) -> Position:
+        moved = matmul(self.classes.T, whitened)
+        return moved * self.columns if self.columns.ndim == 1 else matmul(moved, self.columns)
+
+    def slope(self, gradient: Position) -> Position:
+        return Frame(self.classes.T, self.columns.T).step(gradient)
+
+
+def frame(
+    problem: Problem, rows: DeviceRows, position: Position, dense: Bool[Array, ""] | bool
+) -> Frame:
+    """Whiten the Kronecker product that has the Hessian's partial traces."""
+    arguments = problem.coordinates, problem.link, position
+    classes, variances = rows.fold(_traces, *arguments, block=problem.block)
+    own, shared = problem.coordinates.columns.penalty(problem.precisions)
+    class_penalty = _class_penalty(problem)
+    strength = jnp.trace(class_penalty)
+    classes = divide(variances.sum(), jnp.trace(classes)) * classes
+    classes += (own + shared**2).sum() * class_penalty
+    classes = divide(classes, jnp.trace(classes))
+    scales = inverse_root(variances + strength * (own + shared**2))
+
+    def whitening() -> Array:
+        products = rows.fold(_column_products, *arguments, block=problem.block)
+        products += strength * (from_diagonal(own) + shared[:, None] * shared)
+        return whiten(products, 8 * epsilon())[0]
+
+    if isinstance(dense, bool):
+        columns = whitening() if dense else scales
+    else:
+        columns = jax.lax.cond(dense, whitening, lambda: from_diagonal(scales))
+    return Frame(whiten(classes, 8 * epsilon())[0], columns)
+
+
+def _class_penalty(problem: Problem) -> Float[Array, "K-1 K-1"]:
+    gauge = problem.coordinates.classes.gauge
+    return matmul(gauge.T, gauge)
+
+
+def _importance(columns: Columns, rarity: Array, block: Block) -> tuple[Array, None]:
+    extremity = (((block.x - columns.centre) * columns.scales[:-1]) ** 2).mean(1)
+    importance = block.weights * (0.5 + extremity + 0.5 * lookup(rarity, block.y))
+    return jnp.where(block.weights == 0, 0, importance), None
+
+
+def _shares(coordinates: Coordinates, link: Link, position: Position, block: Block) -> tuple:
+    """Return p and the weighted p (1 - p) of each class that has coordinates."""
+    columns, classes = coordinates
+    function, _ = coordinates.centred(position)
+    logs = log_normalise(link.logits(function(block.x - columns.centre)))[classes.others]
+    shares = jnp.exp(logs) * classes.live[classes.others, None]
+    return shares, -block.weights * shares * jnp.expm1(logs)
+
+
+def _pair_products(coordinates: Coordinates, link: Link, position: Position, block: Block) -> Array:
+    shares, spreads = _shares(coordinates, link, position, block)
+    first, second = np.triu_indices(len(shares))
+    crossed = -block.weights * shares[first] * shares[second]
+    weights = jnp.where((first == second)[:, None], spreads[first], crossed)
+    return _weighted_products(weights, coordinates.columns.design(block.x))
+
+
+def _column_products(
+    coordinates: Coordinates, link: Link, position: Position, block: Block
+) -> Array:
+    _, spreads = _shares(coordinates, link, position, block)
+    return _weighted_products(spreads.sum(0)[None], coordinates.columns.design(block.x))[0]
+
+
+def _traces(coordinates: Coordinates, link: Link, position: Position, block: Block) -> tuple:
+    shares, spreads = _shares(coordinates, link, position, block)
+    crossed = -einsum("kn,ln->kl", block.weights * shares, shares)
+    design = coordinates.columns.design(block.x)
+    classes = jnp.where(jnp.eye(len(shares), dtype=bool), spreads.sum(1), crossed)
+    return classes, (spreads.sum(0)[:, None] * design * design).sum(0)
+
+
+def _weighted_products(weights: Float[Array, "pairs n"], design: Float[Array, "n D"]) -> Array:
+    """Return Σ weights · a aᵀ over rows a, by way of the smaller intermediate."""
+    if len(weights) > design.shape[1]:
+        design = jnp.where((weights != 0).any(0)[:, None], design, 0)  # or a square may overflow
+        return einsum("pn,nij->pij", weights, design[:, :, None] * design[:, None, :])
+    return einsum("pin,nj->pij", weights[:, None, :] * design.T, design)

@@ -1,0 +1,83 @@
+"""What the iterative methods share: from a starting model to a fitted one."""
+
+import abc
+import numbers
+from typing import ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool
+
+from jaxprob.classifier import Classifier
+from jaxprob.conditional.linear import Linear
+from jaxprob.conditional.model import Conditional
+from jaxprob.data.rows import DeviceRows, Rows
+from jaxprob.fitting.coordinates import Position
+from jaxprob.fitting.implicit import with_derivative
+from jaxprob.fitting.loop import Stepper, minimise
+from jaxprob.fitting.method import Info, Method
+from jaxprob.fitting.problem import Problem
+from jaxprob.fitting.recipe import Recipe, Start
+from jaxprob.fitting.separation import is_separated
+from jaxprob.numerics.moments import Moments
+from jaxprob.numerics.status import Status, data_status, worst
+from jaxprob.numerics.tracing import epsilon
+
+# A logit that rounding moves by more can move a probability by 1e-3.
+_TOLERABLE_ROUNDING = 4e-3
+
+
+class Iterative(Method):
+    """A method that steps toward the optimum of a `Conditional`."""
+
+    fits: ClassVar[type[Classifier]] = Conditional
+    max_steps: eqx.AbstractVar[int]
+
+    def __check_init__(self) -> None:
+        if not isinstance(self.max_steps, numbers.Integral) or self.max_steps < 1:
+            raise ValueError(f"max_steps must be a positive whole number, not {self.max_steps!r}.")
+
+    @abc.abstractmethod
+    def stepper(self, problem: Problem) -> Stepper: ...
+
+    def run(self, rows: Rows, start: Start, progress: bool) -> tuple[Conditional, Info]:
+        return _fit(self, rows.resident(), start, progress)
+
+
+@jax.jit(static_argnums=3)
+def _fit(method: Iterative, rows: DeviceRows, start: Start, progress: bool) -> tuple:
+    model = start.model()
+    may_separate = model.prior != ()
+    summary = model.collect(rows)
+    model = model.with_default_prior(summary)
+    problem = Problem.of(model, rows, summary)
+
+    fixed, warm = jax.lax.stop_gradient((problem, model))
+    position = fixed.null()[0] if isinstance(start.source, Recipe) else _warm_start(fixed, warm)
+    outcome = minimise(method.stepper(fixed), position, method.max_steps, progress)
+    position, loss = with_derivative(problem, outcome.position, outcome.losses[-1])
+    function = problem.coordinates.function(position, like=model.function)
+
+    status = worst(
+        Status.NOT_CONVERGED.when(~outcome.converged),
+        Status.IMPRECISE.when(_is_imprecise(function, model, summary.moments)),
+        Status.SEPARATED.when(may_separate and is_separated(fixed, outcome)),
+        data_status(summary.class_weights, summary.finite() & jnp.isfinite(fixed.precisions).all()),
+    )
+    info = Info.of(status, outcome.steps, -outcome.losses)._replace(objective=-loss)
+    return model.replace(function=function), info
+
+
+def _warm_start(problem: Problem, model: Conditional) -> Position:
+    """Start from the model, unless it is worse than knowing nothing."""
+    (null, null_loss), position = problem.null(), problem.coordinates.locate(model)
+    return jnp.where(problem.evaluate(position)[0] < null_loss, position, null)
+
+
+def _is_imprecise(function: Linear, model: Conditional, moments: Moments) -> Bool[Array, ""]:
+    sizes = jnp.sqrt(moments.total_variance() + moments.overall_mean() ** 2)
+    if function.bias is None:
+        sizes += jnp.abs(model.units.offset)
+    rounding = epsilon() * jnp.sqrt(((function.weights * sizes) ** 2).sum(1)).max()
+    return (rounding > _TOLERABLE_ROUNDING) | moments.blurred().any()

@@ -1,0 +1,118 @@
+"""The one loop that drives every iterative method to its end."""
+
+import abc
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxprob.fitting.coordinates import Position
+from jaxprob.fitting.problem import Problem, Scalar
+from jaxprob.fitting.progress import show_progress
+from jaxprob.numerics.module import Module
+from jaxprob.numerics.tracing import any_in_batch, epsilon
+
+
+class Iterate(NamedTuple):
+    """`gap` estimates the loss above its minimum. A `stale` iterate needs a refresh."""
+
+    position: Position
+    loss: Scalar
+    gap: Scalar
+    steps: Int[Array, ""]
+    stale: Bool[Array, ""]
+    memory: Any
+
+
+class Stepper(Module):
+    """Cheap steps, with a costly refresh of the curvature now and then."""
+
+    problem: eqx.AbstractVar[Problem]
+
+    @abc.abstractmethod
+    def start(self, position: Position) -> Iterate: ...
+
+    @abc.abstractmethod
+    def step(self, now: Iterate) -> Iterate: ...
+
+    @abc.abstractmethod
+    def refresh(self, now: Iterate) -> Iterate: ...
+
+    @abc.abstractmethod
+    def finish(self, now: Iterate, converged: Bool[Array, ""]) -> Iterate: ...
+
+
+class Outcome(NamedTuple):
+    """`approach` is the last of the way, from where the gap was a thousand times the goal."""
+
+    position: Position
+    approach: Position
+    converged: Bool[Array, ""]
+    steps: Int[Array, ""]
+    losses: Float[Array, " max_steps"]
+
+
+class _Record(NamedTuple):
+    """The best loss and gap so far, and the step at which either last fell by much."""
+
+    loss: Scalar
+    gap: Scalar
+    step: Int[Array, ""]
+
+    def update(self, now: Iterate) -> "_Record":
+        lower, closer = now.loss < self.loss * (1 - 8 * epsilon()), now.gap < self.gap / 2
+        return _Record(
+            jnp.where(lower, now.loss, self.loss),
+            jnp.where(closer, now.gap, self.gap),
+            jnp.where(lower | closer, now.steps, self.step),
+        )
+
+
+class _State(NamedTuple):
+    now: Iterate
+    record: _Record
+    far: Position
+    losses: Float[Array, " max_steps"]
+    converged: Bool[Array, ""]
+    done: Bool[Array, ""]
+
+
+def minimise(stepper: Stepper, position: Position, max_steps: int, progress: bool) -> Outcome:
+    def judge(state: _State, now: Iterate) -> _State:
+        goal, enough = stepper.problem.tolerances(now.loss)
+        record = state.record.update(now)
+        idle = now.steps - record.step
+        settled = (now.gap <= enough) & (idle > 5 + now.steps // 8)
+        converged = ~now.stale & ((now.gap <= goal) | settled)
+        stuck = (idle > 50 + now.steps // 2) | ~jnp.isfinite(now.loss)
+        spent = (now.steps >= max_steps) & ~now.stale
+        far = jnp.where(record.gap > 1e3 * goal, now.position, state.far)
+        losses = state.losses.at[jnp.maximum(now.steps - 1, 0)].set(now.loss)
+        return _State(now, record, far, losses, converged, converged | stuck | spent)
+
+    def step(state: _State) -> _State:
+        state = judge(state, stepper.step(state.now))
+        if progress:
+            show_progress(state.now.steps, -state.now.loss, False)
+        return state
+
+    def refresh(state: _State) -> _State:
+        return judge(state, stepper.refresh(state.now))
+
+    # Under vmap a `cond` runs both branches, so the rare refresh gets an outer loop of its own.
+    def run_round(state: _State) -> _State:
+        state = jax.lax.while_loop(lambda state: ~state.done & ~state.now.stale, step, state)
+        fresh = jax.lax.cond(any_in_batch(~state.done), refresh, lambda state: state, state)
+        return jax.tree.map(lambda old, new: jnp.where(state.done, old, new), state, fresh)
+
+    first, no = stepper.start(position), jnp.array(False)
+    record = _Record(first.loss, first.gap, first.steps)
+    state = _State(first, record, position, jnp.zeros(max_steps), no, no)
+    state = jax.lax.while_loop(lambda state: ~state.done, run_round, state)
+    last = stepper.finish(state.now, state.converged)
+    if progress:
+        show_progress(last.steps, -last.loss, True)
+    losses = jnp.where(jnp.arange(1, max_steps + 1) < last.steps, state.losses, last.loss)
+    return Outcome(last.position, last.position - state.far, state.converged, last.steps, losses)

@@ -1,0 +1,41 @@
+"""What every fitting method takes and gives."""
+
+import abc
+from typing import Any, NamedTuple
+
+import equinox as eqx
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxprob.classifier import Classifier
+from jaxprob.data.rows import Rows
+from jaxprob.fitting.recipe import Start
+from jaxprob.numerics.module import Module
+from jaxprob.numerics.status import Status
+
+
+class Info(NamedTuple):
+    """How a fit ended.
+
+    `objective` is the returned model's log posterior, and `status` a value of `Status`. `history`
+    holds the objective after each of the `steps`, and then repeats the last.
+    """
+
+    converged: Bool[Array, ""]
+    status: Int[Array, ""]
+    objective: Float[Array, ""]
+    steps: Int[Array, ""]
+    history: Float[Array, " max_steps"]
+
+    @classmethod
+    def of(cls, status: Array, steps: Array, history: Array) -> "Info":
+        return cls(status == Status.OK.value, status, history[-1], steps, history)
+
+
+class Method(Module):
+    """A way to maximise the objective of the models of one type."""
+
+    fits: eqx.AbstractClassVar[type[Classifier]]
+
+    @abc.abstractmethod
+    def run(self, rows: Rows, start: Start, progress: bool) -> tuple[Any, Info]:
+        """Return the fitted model."""

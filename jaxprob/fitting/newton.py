@@ -1,0 +1,127 @@
+"""Newton's method."""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxprob.data.rows import DeviceRows
+from jaxprob.fitting.coordinates import Position
+from jaxprob.fitting.curvature import hessian, sample_rows
+from jaxprob.fitting.iterative import Iterative
+from jaxprob.fitting.loop import Iterate, Stepper
+from jaxprob.fitting.problem import Problem, Scalar
+from jaxprob.numerics.linalg import whiten
+from jaxprob.numerics.safe import divide
+from jaxprob.numerics.tracing import any_in_batch, epsilon
+
+MAX_PARAMETERS = 8192
+# A fit that takes longer than this has been misled by its sample.
+_SAMPLED_STEPS = 16
+
+
+class Newton(Iterative):
+    """Damped Newton steps, until the Newton decrement shows that the optimum is reached.
+
+    The gradient is always exact. A large problem takes its Hessian from a sample of the rows for
+    as long as that works, and a costly Hessian serves several steps, with BFGS corrections.
+
+    >>> model, info = jp.fit(jp.logistic(), x, y, method=jp.Newton(max_steps=50))
+    """
+
+    max_steps: int = eqx.field(static=True, default=200)
+
+    def stepper(self, problem: Problem) -> Stepper:
+        if problem.size.parameters > MAX_PARAMETERS:
+            raise ValueError(
+                f"Newton's method takes at most {MAX_PARAMETERS:,} parameters, and this model has "
+                f"{problem.size.parameters:,}. Use method=jp.FullBatch()."
+            )
+        return _Newton(problem, sample_rows(problem, problem.size.sampled().rows))
+
+
+class _Memory(NamedTuple):
+    """The inverse Hessian is rootᵀ root. The next step goes `length` of the way that it says."""
+
+    gradient: Float[Array, " P"]
+    root: Float[Array, "P P"]
+    length: Scalar
+    due: Int[Array, ""]
+
+    @property
+    def whitened(self) -> Float[Array, " P"]:
+        return (self.root * self.gradient).sum(1)
+
+    @property
+    def step(self) -> Float[Array, " P"]:
+        return -self.length * (self.whitened[:, None] * self.root).sum(0)
+
+    @property
+    def gap(self) -> Scalar:
+        return (self.whitened**2).sum() / 2
+
+    def corrected(self, gradient: Float[Array, " P"]) -> Float[Array, "P P"]:
+        """Return the root after a BFGS update, in a product form that rounding cannot spoil."""
+        step, change = -self.length * self.whitened, (self.root * (gradient - self.gradient)).sum(1)
+        inverse = jnp.maximum(divide(1, (step * change).sum()), 0)
+        update = jnp.sqrt(divide(inverse, (step**2).sum())) * step - inverse * change
+        return self.root + update[:, None] * self.step
+
+
+class _Newton(Stepper):
+    problem: Problem
+    sample: DeviceRows
+
+    def start(self, position: Position) -> Iterate:
+        """Make the first step a null one, so that the loss is compiled in only one place."""
+        count, unknown = position.size, jnp.full((), jnp.inf, position.dtype)
+        memory = _Memory(jnp.zeros(count), jnp.zeros((count, count)), jnp.ones(()), jnp.int32(0))
+        return Iterate(position, unknown, unknown, jnp.int32(-1), jnp.array(False), memory)
+
+    def step(self, now: Iterate) -> Iterate:
+        old, steps = now.memory, now.steps + 1
+        position = now.position + old.step.reshape(now.position.shape)
+        loss, gradient = self.problem.evaluate(position)
+        gradient = gradient.ravel()
+        before, after = -2 * old.length * old.gap, (gradient * old.step).sum()
+        # Near the optimum rounding hides the fall in the loss, but the slopes still show it.
+        noise = 16 * epsilon() * loss
+        fell = (loss < now.loss - noise) | ((loss < now.loss + noise) & (after < -0.9 * before))
+        accept = fell | (jnp.isfinite(loss) & (after <= 0)) | (steps == 0)
+
+        root = old.corrected(gradient) if self._patience(self.problem.size.rows) > 1 else old.root
+        new = _Memory(gradient, root, jnp.ones(()), old.due)
+        stale = (steps >= old.due) | (new.gap <= self.problem.tolerances(loss)[0])
+        taken = Iterate(position, loss, jnp.where(stale, now.gap, new.gap), steps, stale, new)
+        shorter = jnp.clip(jnp.nan_to_num(before / (before - after)), 0.02, 0.5) * old.length
+        refused = now._replace(steps=steps, memory=old._replace(length=shorter))
+        return jax.tree.map(lambda yes, no: jnp.where(accept, yes, no), taken, refused)
+
+    def refresh(self, now: Iterate) -> Iterate:
+        def using(rows: DeviceRows) -> tuple[Array, Array]:
+            return hessian(self.problem, rows, now.position), jnp.int32(self._patience(len(rows.x)))
+
+        if len(self.sample.x) == self.problem.size.rows:
+            curvature, patience = using(self.sample)
+        else:
+            curvature, patience = jax.lax.cond(
+                any_in_batch(now.steps >= _SAMPLED_STEPS),
+                lambda: using(self.problem.rows),
+                lambda: using(self.sample),
+            )
+        root, _ = whiten(curvature, 4 * epsilon())
+        memory = now.memory._replace(root=root, due=now.steps + patience)
+        return now._replace(gap=memory.gap, stale=jnp.array(False), memory=memory)
+
+    def finish(self, now: Iterate, converged: Bool[Array, ""]) -> Iterate:
+        """Take the last step too, which is so short that it needs no check."""
+        memory = now.memory._replace(length=jnp.where(converged, now.memory.length, 0))
+        position = now.position + memory.step.reshape(now.position.shape)
+        return now._replace(position=position, loss=now.loss - memory.length * now.gap)
+
+    def _patience(self, rows: int) -> int:
+        """Return the count of steps that cost as much as a Hessian from so many rows."""
+        size = self.problem.size
+        return min(max(round(size._replace(rows=rows).hessian / size.gradient), 1), 10)

@@ -1,0 +1,88 @@
+"""The convex loss that the fit of a linear model minimises."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxprob.conditional.linear import Linear
+from jaxprob.conditional.links import Link
+from jaxprob.conditional.model import ColumnSummary, Conditional
+from jaxprob.data.blocks import Block, block_rows
+from jaxprob.data.rows import DeviceRows
+from jaxprob.fitting.coordinates import Classes, Columns, Coordinates, Position
+from jaxprob.fitting.costs import Size
+from jaxprob.numerics.safe import floored_log
+from jaxprob.numerics.sums import Sum
+from jaxprob.numerics.tracing import epsilon
+
+Scalar = Float[Array, ""]
+
+
+class Problem(NamedTuple):
+    """Minus the log posterior, as a function of a position in `coordinates`."""
+
+    rows: DeviceRows
+    link: Link
+    precisions: Float[Array, " D"]
+    coordinates: Coordinates
+    class_weights: Float[Array, " K"]
+    free_intercept: Bool[Array, ""]
+
+    @classmethod
+    def of(cls, model: Conditional, rows: DeviceRows, summary: ColumnSummary) -> "Problem":
+        fixed, summary = jax.lax.stop_gradient((model, summary))
+        weights = summary.class_weights
+        free = (fixed.precisions()[-1] == 0) & (model.function.bias is not None)
+        columns = Columns.of(fixed, summary.moments, weights.sum())
+        coordinates = Coordinates(columns, Classes.of(fixed, weights, free))
+        return cls(rows, model.link, model.precisions(), coordinates, weights, free)
+
+    @property
+    def size(self) -> Size:
+        return Size(len(self.rows.x), len(self.precisions), len(self.class_weights))
+
+    @property
+    def block(self) -> int:
+        return block_rows(self.size.columns + self.size.classes)
+
+    @property
+    def unpenalised(self) -> Bool[Array, " d"]:
+        """Which columns no prior holds back."""
+        return (self.precisions == 0)[:-1] & (self.coordinates.columns.scales != 0)[:-1]
+
+    def evaluate(self, position: Position) -> tuple[Scalar, Position]:
+        """Return the loss and its gradient, from one pass."""
+        (function, coefficients), pull_back = jax.vjp(self.coordinates.centred, position)
+        centre = self.coordinates.columns.centre
+        loss, slopes = self.rows.fold(_evaluate, function, self.link, centre, block=self.block)
+        pull = self.precisions * coefficients
+        return loss.total + (pull * coefficients).sum() / 2, *pull_back((slopes, pull))
+
+    def null(self) -> tuple[Position, Scalar]:
+        """Return the best position that ignores x, if the intercept is free, and its loss."""
+        columns, classes = self.coordinates
+        shares = self.class_weights / self.class_weights.sum()
+        logs = floored_log(jnp.where(self.free_intercept, shares, 1 / len(shares)))
+        levels = classes.relative(logs) * classes.live[classes.others]
+        return levels[:, None] * columns.pivot, -(self.class_weights * logs).sum()
+
+    def tolerances(self, loss: Scalar) -> tuple[Scalar, Scalar]:
+        """Return the gap to aim for, and the gap to settle for where rounding forbids that.
+
+        A gap of g nats can move a probability by √(g / 2), and rounding grows with the weight.
+        """
+        weight, scale = self.class_weights.sum(), jnp.maximum(loss, 1e-3 * self.null()[1])
+        # Only a close approach tells a distant optimum from none.
+        nats = jnp.where(self.unpenalised.any(), 1e-6, 1e-3)
+        goal = jnp.minimum(epsilon() / 12 * scale, jnp.maximum(nats, 1e-12 * weight))
+        return goal, jnp.minimum(100 * epsilon() * scale, jnp.maximum(5e-3, 1e-9 * weight))
+
+
+def _evaluate(function: Linear, link: Link, centre: Array, block: Block) -> tuple[Sum, Linear]:
+    def loss(function: Linear) -> Scalar:
+        return -(block.weights * link.log_prob(function(block.x - centre), block.y)).sum()
+
+    value, slopes = jax.value_and_grad(loss)(function)
+    return Sum.of(value), slopes

@@ -1,0 +1,89 @@
+"""Recipes, and the model that a fit starts from."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+
+from jaxprob.classifier import Classifier
+from jaxprob.data.boundary import Data, Schema, read, read_new
+from jaxprob.data.labels import Labels
+from jaxprob.data.units import Units
+from jaxprob.priors import Priors, as_tuple, combine
+
+_static = functools.partial(dataclasses.field, metadata={"static": True})
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """A model that is yet to see its data: `build(schema, units, values, **options)` makes it.
+
+    `values` are what a user may sweep or differentiate. All else is static.
+    """
+
+    kind: type[Classifier] = _static()
+    build: Callable[..., Classifier] = _static()
+    classes: Labels | None = _static()
+    options: tuple[tuple[str, Any], ...] = _static()
+    values: Any = None
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True, slots=True)
+class _Shape:
+    schema: Schema
+
+
+class Start(NamedTuple):
+    """What it takes to make a starting model, which is cheapest done inside compiled code."""
+
+    source: Recipe | Classifier
+    prior: Priors | None
+    units: Units
+    shape: _Shape
+
+    @classmethod
+    def of(
+        cls, source: Recipe | Classifier, prior: Priors | None, units: Units, schema: Schema
+    ) -> "Start":
+        prior = combine(*as_tuple(prior)) if as_tuple(prior) else None
+        return cls(source, prior, units, _Shape(schema))
+
+    @jax.jit
+    def model(self) -> Any:
+        source = self.source
+        if isinstance(source, Recipe):
+            options = dict(source.options)
+            model = source.build(self.shape.schema, self.units, source.values, **options)
+        else:
+            model = source.in_units(self.units)
+        if self.prior is not None:
+            model = model.replace(prior=self.prior)
+        model.check()
+        return model
+
+
+def kind_of(source: Recipe | Classifier) -> type[Classifier]:
+    """Return the type of model that a recipe or a model fits."""
+    if isinstance(source, Recipe):
+        return source.kind
+    if isinstance(source, Classifier):
+        source.refuse_batch()
+        return type(source)
+    remedy = f" Call it: jp.{source.__name__}()." if hasattr(source, "__code__") else ""
+    raise TypeError(
+        f"Expected a recipe such as jp.lda(), or a model, but got {type(source).__name__}.{remedy}"
+    )
+
+
+def read_labelled(source: Recipe | Classifier, x: Any, y: Any, weights: Any) -> Data:
+    """Read the data to which a recipe or a model is fitted."""
+    kind_of(source)
+    if y is None:
+        raise ValueError("y is missing: a classifier needs a label for each row of x.")
+    if isinstance(source, Recipe):
+        return read_new(x, y, weights, source.classes)
+    return read(x, y, weights, source.schema)

@@ -1,0 +1,78 @@
+"""Errors and warnings for fits to concrete data."""
+
+import warnings
+
+import numpy as np
+from jaxtyping import Array, Int
+
+from jaxprob.data.boundary import Data
+from jaxprob.numerics.status import FitWarning, Status
+from jaxprob.numerics.tracing import is_traced
+
+_WARNINGS = {
+    Status.NOT_CONVERGED: (
+        "The fit did not converge. Raise the method's max_steps, try method=jp.Newton(), or use "
+        "a stronger prior."
+    ),
+    Status.IMPRECISE: (
+        "The fit is imprecise: columns of x are so nearly collinear or constant, or their values "
+        "so extreme, that rounding may change its probabilities. Turn on jax_enable_x64, or use a "
+        "stronger prior."
+    ),
+    Status.SEPARATED: (
+        "The classes are separable (complete or quasi-complete separation), so the likelihood has "
+        "no maximum and the coefficients are arbitrary. Add a penalty: the default prior, or jp.L2."
+    ),
+    Status.SINGULAR: (
+        "A covariance is singular, so the likelihood has no maximum: within a class, a column is "
+        "constant or collinear with others, or the rows are too few. Use the default prior or "
+        "jp.Shrinkage."
+    ),
+    Status.ONE_CLASS: "Only one class has any rows, so the model always predicts it.",
+}
+# Measurements given as labels by mistake would make a class of nearly every row.
+_FEW_CLASSES = 20
+
+
+def refuse_unfit(data: Data, declared: bool) -> None:
+    """Raise an error if there is nothing to learn from."""
+    labels = data.schema.labels
+    if len(data.x) == 0:
+        raise ValueError("x has no rows. A fit needs at least one row of each class.")
+    if isinstance(data.weights, np.ndarray) and not data.weights.any():
+        raise ValueError("weights are all zero, which leaves no rows. Give some rows a weight.")
+    if declared:
+        return
+    if len(labels) < 2:
+        data.check_values()
+        raise ValueError(
+            f"y holds only one class, {labels}. A classifier needs rows of two or more."
+        )
+    if labels.dtype.kind == "f" and len(labels) > max(_FEW_CLASSES, len(data.x) // 2):
+        if any(label % 1 for label in labels.values):
+            raise ValueError(
+                f"y holds {len(labels)} different numbers, so it looks continuous. Bin it into "
+                "classes, or list them in classes= if each is one."
+            )
+
+
+def report(code: Int[Array, ""], data: Data | None) -> None:
+    """Raise or warn as a status demands, unless it is traced."""
+    if is_traced(code) or (status := np.asarray(code).item()) == Status.OK:
+        return
+    if status == Status.BAD_INPUT:
+        raise data.blame() if data else ValueError("The statistics hold NaN or infinite values.")
+    if status == Status.TOO_FEW_ROWS:
+        raise ValueError(
+            f"A class has too few rows{_lightest_class(data) if data else ''}. With unbiased=True "
+            "each covariance needs more weight than it has means, and a class with a given "
+            "proportion needs rows. Add rows, or leave that option out."
+        )
+    warnings.warn(_WARNINGS[Status(status)], FitWarning, stacklevel=3)
+
+
+def _lightest_class(data: Data) -> str:
+    labels = data.schema.labels
+    positions = np.maximum(labels.encode(data.y).astype(int), 0)
+    totals = np.bincount(positions, data.weights, len(labels))
+    return f": class {labels.values[totals.argmin()]!r} has {totals.min():g}"

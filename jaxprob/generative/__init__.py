@@ -1,0 +1,1 @@
+"""`Mixture` and its families of components."""

@@ -1,0 +1,146 @@
+"""K Gaussian components with diagonal, tied or full covariances."""
+
+import math
+from typing import Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxprob.classifier import Scorer
+from jaxprob.data.blocks import Block, block_rows, chunk_rows
+from jaxprob.generative.gaussian_scorers import Anchored, Quadratic, tied_scorer
+from jaxprob.numerics.groups import group_apply, lookup
+from jaxprob.numerics.linalg import diagonal, invert_lower, matmul
+from jaxprob.numerics.module import Module
+from jaxprob.numerics.moments import Form, Moments
+
+MAX_COVARIANCE_ENTRIES = 2**27
+
+
+class Gaussians(Module):
+    """Component k is N(means[k], Σₖ), where Σₖ⁻¹ = WₖᵀWₖ and Wₖ = (I + shear) / exp(log_scales).
+
+    Only the shear's strict lower triangle counts, so any values are valid. A tied family has
+    one Wₖ, and a diagonal one no shear.
+    """
+
+    means: Float[Array, "K d"]
+    log_scales: Float[Array, "#K d"]
+    shear: Float[Array, "#K d d"] | None
+    form: Form = eqx.field(static=True)
+    unbiased: bool = eqx.field(static=True)
+
+    @classmethod
+    def standard(cls, count: int, columns: int, form: Form, unbiased: bool) -> Self:
+        matrices = 1 if form == "tied" else count
+        if form != "diag" and matrices * columns**2 > MAX_COVARIANCE_ENTRIES:
+            raise ValueError(
+                f"{matrices} covariance matrices of {columns} columns exceed the limit of "
+                f"{MAX_COVARIANCE_ENTRIES:,} entries. Use fewer columns, or naive_bayes()."
+            )
+        shear = None if form == "diag" else jnp.zeros((matrices, columns, columns))
+        return cls(
+            jnp.zeros((count, columns)), jnp.zeros((matrices, columns)), shear, form, unbiased
+        )
+
+    def with_whitening(self, means: Float[Array, "K d"], whitening: Array) -> Self:
+        if self.shear is None:
+            return self.replace(means=means, log_scales=-jnp.log(whitening))
+        precisions = diagonal(whitening)
+        shear = jnp.tril(whitening / precisions[:, None, :], -1)
+        return self.replace(means=means, log_scales=-jnp.log(precisions), shear=shear)
+
+    def whitening(self) -> Array:
+        """Return each Wₖ, or its diagonal in the diagonal form."""
+        precisions = jnp.exp(-self.log_scales)
+        if self.shear is None:
+            return precisions
+        return self._unit_triangle() * precisions[..., None, :]
+
+    def covariances(self, scale: Float[Array, " d"]) -> Array:
+        """Return the covariances of x · scale."""
+        deviations = jnp.exp(self.log_scales) * scale[..., None, :]
+        if self.shear is None:
+            return deviations**2
+        colouring = deviations[..., None] * invert_lower(self._unit_triangle())
+        covariances = matmul(colouring, colouring.mT)
+        return covariances[..., 0, :, :] if self.form == "tied" else covariances
+
+    def precisions(self) -> Float[Array, "#K d"]:
+        """Return the diagonal of each Σₖ⁻¹."""
+        squares = self.whitening() ** 2
+        return squares if self.shear is None else squares.sum(1)
+
+    def log_peaks(self) -> Float[Array, "#K"]:
+        """Return each log density at its mean."""
+        return -(self.log_scales + math.log(2 * math.pi) / 2).sum(1)
+
+    def scorer(self) -> Scorer:
+        """Prepare to compute log densities, up to a constant for each row."""
+        return tied_scorer(*self._tied_parts()) if self.form == "tied" else self._quadratic(True)
+
+    def density(self) -> Scorer:
+        """Prepare to compute log densities."""
+        if self.form == "tied":
+            return Anchored(self.scorer(), *self._tied_parts(), _first_peak(self))
+        return self._quadratic(False)
+
+    def collect(self, block: Block) -> Moments:
+        return Moments.collect(*block, len(self.means), self.form)
+
+    def collect_whitened(self, block: Block) -> Moments:
+        """Collect the moments of Wₖ (x - mean), through which no gradient reaches the family."""
+        means, whitening = jax.lax.stop_gradient((self.means, self.whitening()))
+        residuals = group_apply(whitening, block.x - lookup(means, block.y), block.y)
+        return self.collect(block._replace(x=residuals))
+
+    def draw(self, noise: Float[Array, "n d"], components: Int[Array, " n"]) -> Float[Array, "n d"]:
+        """Turn standard normal noise into draws from the given components."""
+        if self.shear is not None:
+            noise = group_apply(invert_lower(self._unit_triangle()), noise, components)
+        deviations = jnp.broadcast_to(jnp.exp(self.log_scales), self.means.shape)
+        return lookup(self.means, components) + lookup(deviations, components) * noise
+
+    def select(self, index: int) -> Self:
+        """Keep one component."""
+        if self.form == "tied":
+            return self.replace(means=self.means[index][None])
+        return jax.tree.map(lambda leaf: leaf[index][None], self)
+
+    def mapped(self, stretch: Float[Array, " d"], shift: Float[Array, " d"]) -> Self:
+        """Return the family of x · stretch + shift."""
+        log_scales = self.log_scales + jnp.log(stretch)
+        return self.replace(means=self.means * stretch + shift, log_scales=log_scales)
+
+    @property
+    def collecting_block(self) -> int:
+        count, columns = self.means.shape
+        # Merging costs K d² a block, so many or large covariances need larger blocks.
+        large = self.form == "full" and count * columns > block_rows(columns) // 4
+        return chunk_rows(columns) if large else block_rows(columns)
+
+    @property
+    def scoring_block(self) -> int:
+        count, columns = self.means.shape[-2:]
+        return block_rows(count + columns if self.form == "tied" else count * columns)
+
+    def _unit_triangle(self) -> Float[Array, "#K d d"]:
+        assert self.shear is not None
+        return jnp.tril(self.shear, -1) + jnp.eye(self.shear.shape[-1], dtype=self.shear.dtype)
+
+    @jax.jit
+    def _tied_parts(self) -> tuple[Float[Array, "K d"], Float[Array, "d d"]]:
+        return self.means, self.whitening()[0]
+
+    @eqx.filter_jit
+    def _quadratic(self, relative: bool) -> Quadratic:
+        # Differences between classes, column by column, keep digits that their sums would lose.
+        peaks = (self.log_scales[0] - self.log_scales).sum(1) if relative else self.log_peaks()
+        return Quadratic(self.means, self.whitening(), peaks, relative)
+
+
+@jax.jit
+def _first_peak(family: Gaussians) -> Float[Array, ""]:
+    return family.log_peaks()[0]

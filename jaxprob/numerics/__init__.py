@@ -1,0 +1,1 @@
+"""Arithmetic that stays right in float32, and the plumbing for pure functions."""

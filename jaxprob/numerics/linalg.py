@@ -1,0 +1,54 @@
+"""Matrix algebra at full precision, for matrices in mixed units."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxprob.numerics.safe import inverse_root
+from jaxprob.numerics.tracing import epsilon
+
+# A GPU's default keeps only 10 bits of each factor.
+matmul = functools.partial(jnp.matmul, precision="highest")
+einsum = functools.partial(jnp.einsum, precision="highest")
+
+
+def diagonal(matrices: Float[Array, "... d d"]) -> Float[Array, "... d"]:
+    return jnp.diagonal(matrices, axis1=-2, axis2=-1)
+
+
+def from_diagonal(values: Float[Array, "... d"]) -> Float[Array, "... d d"]:
+    return values[..., None] * jnp.eye(values.shape[-1], dtype=values.dtype)
+
+
+def transform(by: Float[Array, "... e d"], covariance: Float[Array, "... d d"]) -> Array:
+    """Return the covariance of `by @ x`, given that of x."""
+    return matmul(matmul(by, covariance), by.mT)
+
+
+def invert_lower(lower: Float[Array, "... d d"]) -> Float[Array, "... d d"]:
+    identity = jnp.broadcast_to(jnp.eye(lower.shape[-1], dtype=lower.dtype), lower.shape)
+    return jax.lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
+
+
+def whiten(
+    covariance: Float[Array, "... d d"], damping: float = 0.0
+) -> tuple[Float[Array, "... d d"], Bool[Array, "..."]]:
+    """Return lower-triangular W with W C Wᵀ = I, and whether C was too singular for that.
+
+    `damping` is added to the correlation matrix's diagonal. A singular matrix gets as much more
+    as its rounding errors can need, so W is always finite. Columns of zero variance get zeros.
+    """
+    scales = inverse_root(diagonal(covariance))
+    identity = jnp.eye(covariance.shape[-1], dtype=bool)
+    correlation = covariance * scales[..., :, None] * scales[..., None, :]
+
+    def factor(shift: Array | float) -> Array:
+        shifted = jnp.where(identity, 1 + shift, correlation)
+        return jax.lax.linalg.cholesky(shifted, symmetrize_input=False)
+
+    singular = ~(diagonal(factor(damping)) > 0).all(-1)
+    enough = damping + 16 * len(identity) * epsilon()
+    lower = factor(jnp.where(singular, enough, damping)[..., None, None])
+    return invert_lower(lower) * scales[..., None, :], singular

@@ -1,0 +1,113 @@
+"""Weighted, centred first and second moments by class."""
+
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxprob.numerics.groups import group_products, group_sums, lookup
+from jaxprob.numerics.linalg import diagonal, einsum
+from jaxprob.numerics.safe import divide
+from jaxprob.numerics.sums import Sum, Summary
+from jaxprob.numerics.tracing import epsilon
+
+Form = Literal["diag", "tied", "full"]
+
+
+class Moments(Summary):
+    """Each class's weight (K,), mean (K, d) and scatter about that mean.
+
+    The scatter is (K, d) in the diagonal form, (K, d, d) in the full one, and its sum over
+    classes, (1, d, d), in the tied one.
+    """
+
+    weight: Sum
+    mean: Sum
+    scatter: Sum
+
+    @classmethod
+    def collect(
+        cls,
+        x: Float[Array, "n d"],
+        labels: Int[Array, " n"],
+        weights: Float[Array, " n"],
+        classes: int,
+        form: Form,
+    ) -> "Moments":
+        def class_sums(values: Array) -> Array:
+            return group_sums(values * weights[:, None], labels, classes)
+
+        weight = group_sums(weights, labels, classes)
+        # Any centre near the mean will do, since its distance from the mean is taken out below.
+        centre = jax.lax.stop_gradient(divide(class_sums(x), weight[:, None]))
+        residuals = x - lookup(centre, labels)
+        offset = divide(class_sums(residuals), weight[:, None])
+        if form == "diag":
+            squares = class_sums(residuals**2)
+        else:
+            squares = group_products(residuals, weights, labels, classes if form == "full" else 1)
+        scatter = squares - _scatter_of(offset, weight, like=squares)
+        # Where that cancels all but rounding, the column is constant.
+        varies = ~(_on_diagonal(scatter) <= 1e-4 * _on_diagonal(squares))
+        scatter *= varies if form == "diag" else varies[:, :, None] & varies[:, None, :]
+        return cls(Sum.of(weight), Sum(centre, offset), Sum.of(scatter))
+
+    def merge(self, other: "Moments") -> "Moments":
+        weight = self.weight.merge(other.weight)
+        mine, theirs = self.weight.total, other.weight.total
+        gap = (other.mean.rounded - self.mean.rounded) + (other.mean.error - self.mean.error)
+        # Stepping from the heavier mean keeps the step, and so its rounding error, small.
+        heavier = (mine >= theirs)[:, None]
+        base = jax.tree.map(lambda a, b: jnp.where(heavier, a, b), self.mean, other.mean)
+        share = divide(jnp.where(heavier, theirs[:, None], -mine[:, None]), weight.total[:, None])
+        between = _scatter_of(gap, mine * divide(theirs, weight.total), like=self.scatter.rounded)
+        scatter = self.scatter.merge(other.scatter).merge(Sum.of(between))
+        return Moments(weight, base.merge(Sum.of(share * gap)), scatter)
+
+    def mapped(self, stretch: Float[Array, " d"], shift: Float[Array, " d"]) -> "Moments":
+        """Return the moments of x · stretch + shift."""
+        mean = jax.tree.map(lambda part: part * stretch, self.mean)
+        across = stretch if self.scatter.rounded.ndim == 2 else stretch[:, None]
+        scatter = jax.tree.map(lambda part: part * stretch * across, self.scatter)
+        return Moments(self.weight, mean.merge(Sum.of(shift)), scatter)
+
+    def finite(self) -> Bool[Array, ""]:
+        return jnp.isfinite(self.scatter.total).all() & jnp.isfinite(self.weight.total.sum())
+
+    def overall_mean(self) -> Float[Array, " d"]:
+        base = self.mean.total[self.weight.total.argmax()]  # so that a constant's mean is exact
+        return base + self._average(self.mean.total - base)
+
+    def within_variance(self) -> Float[Array, " d"]:
+        """Return each column's variance within classes, pooled; exactly 0 if it has none."""
+        variance = _on_diagonal(self.scatter.total).sum(0) / self.weight.total.sum()
+        rounding = self._average((epsilon() / 16 * self.mean.total) ** 2)
+        return jnp.where(variance <= rounding, 0, variance)
+
+    def total_variance(self) -> Float[Array, " d"]:
+        return self.within_variance() + self._average((self.mean.total - self.overall_mean()) ** 2)
+
+    def blurred(self) -> Bool[Array, " d"]:
+        """Tell which columns vary too finely for the working precision."""
+        size = jnp.abs(self.mean.total).max(0)
+        spread = jnp.sqrt(self.within_variance())
+        underflows = (size > 0) & (size + spread < 1e4 * jnp.finfo(size.dtype).tiny ** 0.5)
+        return underflows | ((spread > 0) & (spread < 20 * epsilon() * size))
+
+    def _average(self, values: Float[Array, "K d"]) -> Float[Array, " d"]:
+        return (self.weight.total[:, None] / self.weight.total.sum() * values).sum(0)
+
+
+def _on_diagonal(scatter: Array) -> Float[Array, "K d"]:
+    return scatter if scatter.ndim == 2 else diagonal(scatter)
+
+
+def _scatter_of(points: Float[Array, "K d"], weights: Float[Array, " K"], like: Array) -> Array:
+    """Return the scatter of one weighted point in each class, in the form of `like`."""
+    weighted = points * weights[:, None]
+    if like.ndim == 2:
+        return weighted * points
+    if len(like) == 1:
+        return einsum("ki,kj->ij", weighted, points)[None]
+    return weighted[:, :, None] * points[:, None, :]

@@ -1,0 +1,53 @@
+"""Elementary functions whose values and gradients stay finite at zero and in the tails."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+# The logit of something never seen. Unlike -inf, it survives matrix products and weight decay.
+LOGIT_FLOOR = -69.0
+
+
+def divide(numerator: ArrayLike, denominator: Array) -> Array:
+    """Divide, giving 0 where the denominator is 0."""
+    zero = denominator == 0
+    return jnp.where(zero, 0, numerator / jnp.where(zero, 1, denominator))
+
+
+def inverse_root(value: Array) -> Array:
+    """Return 1 / sqrt(value), or 0 where the value is not positive."""
+    zero = value <= 0
+    return jnp.where(zero, 0, jax.lax.rsqrt(jnp.where(zero, 1, value)))
+
+
+def floored_log(probability: Array) -> Array:
+    """Return the logarithm, or `LOGIT_FLOOR` at zero."""
+    zero = probability == 0
+    return jnp.where(zero, LOGIT_FLOOR, jnp.log(jnp.where(zero, 1, probability)))
+
+
+@jax.custom_jvp
+def log_normalise(logits: Float[Array, "K ..."]) -> Float[Array, "K ..."]:
+    """Log-softmax over the first axis, accurate also for a probability within 1e-7 of one."""
+    if len(logits) == 2:
+        gap = logits[1] - logits[0]
+        return -jnp.maximum(jnp.stack([gap, -gap]), 0) - jnp.log1p(jnp.exp(-jnp.abs(gap)))
+    shifted = logits - logits.max(0)
+    others = jnp.where(shifted == 0, 0, jnp.exp(shifted)).sum(0)
+    ties = (shifted == 0).sum(0, dtype=logits.dtype) - 1
+    return shifted - jnp.log1p(others + ties)
+
+
+@log_normalise.defjvp
+def _log_normalise_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    logs = log_normalise(*primals)
+    (change,) = tangents
+    return logs, change - (jnp.exp(logs) * change).sum(0)
+
+
+def normalise(logits: Float[Array, "K ..."]) -> Float[Array, "K ..."]:
+    """Softmax over the first axis."""
+    if len(logits) == 2:
+        gap = logits[1] - logits[0]
+        return jax.nn.sigmoid(jnp.stack([-gap, gap]))
+    return jax.nn.softmax(logits, axis=0)

@@ -1,0 +1,57 @@
+"""Summaries of rows, and how those of two sets of rows combine."""
+
+import abc
+from typing import Self, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxprob.numerics.module import Module
+
+T = TypeVar("T")
+
+
+class Summary(Module):
+    """A summary of rows that does not combine by plain addition."""
+
+    @abc.abstractmethod
+    def merge(self, other: Self) -> Self:
+        """Summarise the rows of both. All-zero leaves stand for no rows."""
+
+
+def merge_trees(left: T, right: T) -> T:
+    """Combine two pytrees of summaries: each `Summary` merges, and arrays add."""
+    return jax.tree.map(
+        lambda a, b: a.merge(b) if isinstance(a, Summary) else a + b,
+        left,
+        right,
+        is_leaf=lambda node: isinstance(node, Summary),
+    )
+
+
+class Sum(Summary):
+    """A running total that keeps what rounding drops, so that float32 counts past 2^24."""
+
+    rounded: Array
+    error: Array
+
+    @classmethod
+    def of(cls, value: Array) -> "Sum":
+        return cls(value, jnp.zeros_like(value))
+
+    @property
+    def total(self) -> Array:
+        return self.rounded + self.error
+
+    def merge(self, other: "Sum") -> "Sum":
+        rounded, error = _two_sum(self.rounded, other.rounded)
+        return Sum(*_two_sum(rounded, error + self.error + other.error))
+
+
+def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """Return a + b and its exact rounding error (Knuth)."""
+    total = a + b
+    from_b = total - a
+    error = (a - (total - from_b)) + (b - from_b)
+    return total, jnp.where(jnp.isfinite(total), error, 0)

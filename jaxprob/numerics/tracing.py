@@ -1,0 +1,53 @@
+"""Code that must act on values when it has them, and on tracers when it does not."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.extend.core import get_opaque_trace_state
+from jaxtyping import Array, Bool
+
+T = TypeVar("T")
+
+with jax.ensure_compile_time_eval():
+    _UNTRANSFORMED = get_opaque_trace_state()
+
+
+def under_transformation() -> bool:
+    """Tell whether the caller runs inside `jit`, `vmap`, `grad` or their like."""
+    return get_opaque_trace_state() != _UNTRANSFORMED
+
+
+def is_traced(value: Any) -> bool:
+    """Tell whether this array's contents are unknown."""
+    return isinstance(value, jax.core.Tracer)
+
+
+def branch(flag: Bool[Array, ""], if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
+    """Like `lax.cond`, but a known flag spares the other branch its compilation."""
+    if is_traced(flag):
+        return jax.lax.cond(flag, if_true, if_false)
+    return if_true() if np.asarray(flag) else if_false()
+
+
+@jax.custom_batching.custom_vmap
+def any_in_batch(flag: Bool[Array, ""]) -> Bool[Array, ""]:
+    """Return the flag or, under `vmap`, whether any member's is set.
+
+    A `cond` on a batched flag runs both branches. On this one it runs only the one needed.
+    """
+    return flag
+
+
+any_in_batch.def_vmap(lambda _size, _batched, flags: (any_in_batch(flags.any()), False))
+
+
+def float_type() -> np.dtype:
+    """Return float32, or float64 in JAX's x64 mode."""
+    return jax.dtypes.canonicalize_dtype(np.float64)
+
+
+def epsilon() -> float:
+    """Return the gap between 1 and the next number in the working precision."""
+    return float(np.finfo(float_type()).eps)
