@@ -50,8 +50,8 @@ def check_labels(y: np.ndarray, weights: np.ndarray | None, labels: Labels) -> N
                     "Fill it in, or drop the row."
                 )
             raise ValueError(
-                f"y holds {label!r} at row {start + row}, which is not one of the classes {labels}. "
-                "List every label in classes=, or drop the row."
+                f"y holds {label!r} at row {start + row}, which is not one of the classes "
+                f"{labels}. List every label in classes=, or drop the row."
             )
 
 

@@ -36,7 +36,7 @@ def as_numbers(values: Any, argument: str) -> Any:
 
 def _convert(x: Any, names: Names | None) -> tuple[Any, Names | None]:
     if isinstance(x, np.ma.MaskedArray):
-        return x.astype(float).filled(np.nan).view(np.ndarray), None
+        return np.asarray(np.ma.filled(x.astype(float), np.nan)), None
     if hasattr(x, "tocsr"):
         raise TypeError("x is a sparse matrix, which these models do not take. Use x.toarray().")
     if hasattr(x, "columns"):
@@ -61,7 +61,8 @@ def _read_frame(x: Any, names: Names | None) -> tuple[np.ndarray, Names]:
     for name, dtype in schema.items():
         if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object)):
             raise TypeError(
-                f"Column {name!r} of x holds {dtype}, not numbers. Encode it as numbers, or drop it."
+                f"Column {name!r} of x holds {dtype}, not numbers. "
+                "Encode it as numbers, or drop it."
             )
     if len(set(schema.values())) == 1 and (values := frame.to_numpy()).dtype.kind in "biuf":
         return values, tuple(schema)

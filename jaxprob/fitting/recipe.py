@@ -1,7 +1,6 @@
 """Recipes, and the model that a fit starts from."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from jaxprob.data.labels import Labels
 from jaxprob.data.units import Units
 from jaxprob.priors import Priors, as_tuple, combine
 
-_static = functools.partial(dataclasses.field, metadata={"static": True})
+_STATIC = {"static": True}
 
 
 @jax.tree_util.register_dataclass
@@ -24,10 +23,10 @@ class Recipe:
     `values` are what a user may sweep or differentiate. All else is static.
     """
 
-    kind: type[Classifier] = _static()
-    build: Callable[..., Classifier] = _static()
-    classes: Labels | None = _static()
-    options: tuple[tuple[str, Any], ...] = _static()
+    kind: type[Classifier] = dataclasses.field(metadata=_STATIC)
+    build: Callable[..., Classifier] = dataclasses.field(metadata=_STATIC)
+    classes: Labels | None = dataclasses.field(metadata=_STATIC)
+    options: tuple[tuple[str, Any], ...] = dataclasses.field(metadata=_STATIC)
     values: Any = None
 
 

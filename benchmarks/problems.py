@@ -1,0 +1,23 @@
+"""Synthetic data for the workloads."""
+
+import numpy as np
+
+
+def blobs(rows, columns, classes):
+    """Overlapping Gaussian classes."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(classes, size=rows)
+    x = rng.standard_normal((rows, columns), np.float32)
+    x += (2 * rng.standard_normal((classes, columns)) / columns**0.5).astype(np.float32)[y]
+    return x, y
+
+
+def correlated(rows, columns, classes, seed=0):
+    """Columns that correlate by 0.9^|i-j|, with scales from 0.1 to 10 and offsets of one scale."""
+    rng = np.random.default_rng(seed)
+    z = rng.standard_normal((columns, rows), np.float32)
+    for column in range(1, columns):
+        z[column] = 0.9 * z[column - 1] + 0.19**0.5 * z[column]
+    logits = z.T @ rng.standard_normal((columns, classes)) / columns**0.5
+    y = (logits + rng.gumbel(size=logits.shape)).argmax(1)
+    return np.ascontiguousarray((z.T + 1) * 10 ** rng.uniform(-1, 1, columns), np.float32), y

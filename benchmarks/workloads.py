@@ -1,0 +1,235 @@
+"""The table of workloads. Each builds its data, our call, the peers' calls and their check."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+import torch
+from glum import GeneralizedLinearRegressor
+from pomegranate.bayes_classifier import BayesClassifier
+from pomegranate.distributions import Normal
+from problems import blobs, correlated
+from scipy.special import log_softmax
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+
+import jaxprob as jp
+
+
+class Contest(NamedTuple):
+    """`shortfall(ours, theirs)` is above 1 if the answers differ by more than is allowed."""
+
+    ours: Callable
+    peers: dict[str, Callable]
+    shortfall: Callable
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    name: str
+    contest: Callable
+    rows: int
+    columns: int
+    classes: int
+    target: float = 2
+    form: str = "float32"
+
+    def vary(self, **changes):
+        return dataclasses.replace(self, target=2, **changes)
+
+    def data(self, make):
+        """Return x as we get it, x as the peers do, y and the weights."""
+        x, y = make(self.rows, self.columns, self.classes)
+        if self.form in ("float64", "x64"):
+            x = x.astype(float)
+        if self.form == "frame":
+            x = pd.DataFrame(x).add_prefix("x")
+        weights = np.random.default_rng(1).uniform(0.5, 1.5, len(y)).astype(np.float32)
+        ours = jax.device_put(x) if self.form == "device" else x
+        return ours, x, y, weights if self.form == "weights" else None
+
+
+def _pomegranate(covariance):
+    def fit(x, y, weights):
+        components = [Normal(covariance_type=covariance) for _ in range(y.max() + 1)]
+        x = torch.as_tensor(np.asarray(x))
+        weights = None if weights is None else torch.as_tensor(weights, dtype=x.dtype)[:, None]
+        model = BayesClassifier(components).to(x.dtype)
+        return model.fit(x, torch.as_tensor(y), sample_weight=weights)
+
+    return fit
+
+
+def _sklearn(estimator, **options):
+    def fit(x, y, weights):
+        weighting = {} if weights is None else {"sample_weight": weights}
+        return estimator(**options).fit(x, y, **weighting)
+
+    return fit
+
+
+_GAUSSIAN_PEERS = {
+    jp.naive_bayes: {"scikit-learn": _sklearn(GaussianNB), "pomegranate": _pomegranate("diag")},
+    jp.lda: {"scikit-learn": _sklearn(LinearDiscriminantAnalysis, solver="lsqr")},
+    jp.qda: {
+        "scikit-learn": _sklearn(QuadraticDiscriminantAnalysis),
+        "pomegranate": _pomegranate("full"),
+    },
+}
+
+
+def _probabilities(model, x):
+    if isinstance(model, BayesClassifier):
+        x = torch.as_tensor(np.asarray(x))
+    return model.predict_proba(x)
+
+
+def _disagreement(ours, theirs):
+    return np.abs(np.asarray(ours) - np.asarray(theirs)).max() / 1e-3
+
+
+def gaussian_fit(recipe, workload):
+    ours, x, y, weights = workload.data(blobs)
+    peers = {
+        name: functools.partial(fit, x, y, weights)
+        for name, fit in _GAUSSIAN_PEERS[recipe].items()
+        # Of scikit-learn's Gaussian classifiers, only naive Bayes takes weights.
+        if weights is None or name != "scikit-learn" or recipe is jp.naive_bayes
+    }
+    return Contest(
+        lambda: jp.fit(recipe(), ours, y, weights=weights)[0],
+        peers,
+        lambda *models: _disagreement(*(_probabilities(model, x[:2000]) for model in models)),
+    )
+
+
+def probabilities(recipe, workload):
+    enough = dataclasses.replace(workload, rows=max(workload.rows, 2000))
+    ours, x, y, _ = enough.data(blobs)
+    if recipe is jp.logistic:
+        model = jp.fit(recipe(), ours, y, prior=jp.L2(1.0))[0]
+        fits = {"scikit-learn": _sklearn(LogisticRegression, solver="newton-cg", tol=1e-7)}
+    else:
+        model, fits = jp.fit(recipe(), ours, y)[0], _GAUSSIAN_PEERS[recipe]
+    peers = {
+        name: functools.partial(_probabilities, fit(x, y, None), x[: workload.rows])
+        for name, fit in fits.items()
+    }
+    return Contest(
+        functools.partial(model.predict_proba, ours[: workload.rows]), peers, _disagreement
+    )
+
+
+def _loss(model, x, y, weights):
+    """Minus the log posterior at precision 1, in float64."""
+    names = ("coef_", "intercept_") if hasattr(model, "coef_") else ("coefficients", "intercept")
+    slopes, intercept = (np.asarray(getattr(model, name), float) for name in names)
+    logits = np.asarray(x, float) @ np.atleast_2d(slopes).T + intercept
+    logits = np.c_[0 * logits, logits] if logits.shape[1] == 1 else logits
+    logs = log_softmax(logits, 1)[np.arange(len(y)), y]
+    return (slopes**2).sum() / 2 - (logs if weights is None else weights * logs).sum()
+
+
+def _loosest(fit, reaches):
+    """Return the fit at the loosest tolerance that reaches the optimum, or else the tightest."""
+    for tolerance in (1e-3, 1e-4, 1e-5, 1e-6, 1e-8):
+        if reaches(fit(tolerance)):
+            break
+    return functools.partial(fit, tolerance)
+
+
+def logistic_fit(workload):
+    ours, x, y, weights = workload.data(correlated)
+    # scikit-learn's softmax Hessian is singular in float32.
+    theirs = x.astype(float) if workload.classes > 2 else x
+
+    def fit():
+        return jp.fit(jp.logistic(), ours, y, weights=weights, prior=jp.L2(1.0))[0]
+
+    def sklearn(solver, tolerance):
+        return _sklearn(LogisticRegression, solver=solver, tol=tolerance)(theirs, y, weights)
+
+    def glum(tolerance):
+        alpha = 1 / (len(y) if weights is None else weights.sum())
+        model = GeneralizedLinearRegressor(
+            family="binomial", alpha=alpha, l1_ratio=0, gradient_tol=tolerance
+        )
+        return model.fit(x, y, sample_weight=weights)
+
+    def shortfall(*models):
+        return np.ptp([_loss(model, x, y, weights) for model in models]) / 0.01
+
+    solvers = ["newton-cholesky"] if workload.columns * workload.classes < 5000 else ["newton-cg"]
+    if workload.rows * workload.classes <= 20_000:
+        solvers = sorted({*solvers, "lbfgs", "newton-cg"})
+    peers = {f"scikit-learn {solver}": functools.partial(sklearn, solver) for solver in solvers}
+    if workload.classes == 2:
+        peers["glum"] = glum
+
+    def tuned(found):
+        def reaches(model):
+            return shortfall(found, model) <= 1
+
+        return {name: _loosest(peer, reaches) for name, peer in peers.items()}
+
+    return Contest(fit, tuned, shortfall)
+
+
+def many_logistic_fits(workload):
+    sets = [correlated(workload.rows, workload.columns, 2, seed) for seed in range(1000)]
+    xs, ys = map(np.stack, zip(*sets, strict=True))
+
+    @jax.jit
+    @jax.vmap
+    def fit(x, y):
+        return jp.fit(jp.logistic(classes=2), x, y, prior=jp.L2(1.0))[0]
+
+    def loop():
+        return [LogisticRegression(solver="newton-cholesky").fit(x, y) for x, y in sets]
+
+    def shortfall(models, others):
+        ours = jax.vmap(jp.Conditional.predict_proba)(models, xs)
+        return _disagreement(ours, [m.predict_proba(x) for m, x in zip(others, xs, strict=True)])
+
+    return Contest(lambda: fit(xs, ys), {"scikit-learn loop": loop}, shortfall)
+
+
+def _of(contest, recipe):
+    return functools.partial(contest, recipe)
+
+
+WORKLOADS = [
+    Workload("naive Bayes fit", _of(gaussian_fit, jp.naive_bayes), 500_000, 64, 10, 4),
+    Workload("naive Bayes probabilities", _of(probabilities, jp.naive_bayes), 500_000, 64, 10, 6),
+    Workload("LDA fit", _of(gaussian_fit, jp.lda), 500_000, 64, 10, 6),
+    Workload("LDA probabilities", _of(probabilities, jp.lda), 500_000, 64, 10, 3),
+    Workload("QDA fit", _of(gaussian_fit, jp.qda), 500_000, 64, 10, 2),
+    Workload("QDA probabilities", _of(probabilities, jp.qda), 500_000, 64, 10, 3.5),
+    Workload("logistic fit", logistic_fit, 200_000, 100, 2, 5),
+    Workload("logistic probabilities", _of(probabilities, jp.logistic), 200_000, 100, 2),
+    Workload("softmax fit", logistic_fit, 50_000, 100, 10, 25),
+    Workload("1000 logistic fits", many_logistic_fits, 200, 10, 2, 30),
+    Workload("small logistic fit", logistic_fit, 200, 10, 2),
+    Workload("one row's probabilities", _of(probabilities, jp.logistic), 1, 10, 2),
+]
+
+
+def variations(workload):
+    """The same work on other shapes and forms of data."""
+    if workload.rows < 10_000:
+        return
+    rows, classes = workload.rows, workload.classes
+    yield workload.vary(rows=rows // 100)
+    yield workload.vary(rows=200, columns=10, classes=min(classes, 3))
+    yield workload.vary(rows=rows * 4, columns=5, classes=min(classes, 3))
+    yield workload.vary(rows=rows // 10, columns=300)
+    if classes > 2:
+        yield workload.vary(rows=rows // 2, columns=16, classes=50)
+    for form in ("float64", "x64", "frame", "device", "weights"):
+        if form != "weights" or ("fit" in workload.name and "LDA" not in workload.name):
+            yield workload.vary(form=form)

@@ -1,0 +1,172 @@
+"""Published and independently computed results on real data, where that data is at hand."""
+
+import functools
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import multivariate_normal
+
+import jaxprob as jp
+from tests.oracles import assert_close
+
+DATA = Path(__file__).parents[2] / "shared" / "data"
+pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="no reference data beside the checkout")
+
+
+@functools.cache
+def references():
+    return {entry["id"]: entry for entry in json.loads((DATA / "reference.json").read_text())}
+
+
+@pytest.fixture
+def check(precision):
+    def compare(name, value):
+        entry = references()[name]
+        # float32 holds seven digits, and a fit loses one or two.
+        relative = 1e-5 if precision == "float32" and entry["kind"] == "computed" else 0
+        assert_close(value, entry["value"], entry["tolerance"], relative)
+
+    return compare
+
+
+@functools.cache
+def load(name, label):
+    frame = pd.read_csv(DATA / name)
+    return frame.drop(columns=label), frame[label]
+
+
+def split(name, label="y", suffix=""):
+    return [load(f"{name}_{part}.csv{suffix}", label) for part in ("train", "test")]
+
+
+def fitted(recipe, data, prior=None):
+    model, info = jp.fit(recipe, *data, prior=prior or jp.Flat())
+    assert info.converged
+    return model
+
+
+def errors(model, *sets):
+    return np.array([(model.predict(x) != y).sum() for x, y in sets])
+
+
+def log_loss(model, data):
+    return -jp.log_likelihood(model, *data, conditional=True) / len(data[1])
+
+
+def confusion(model, x, y):
+    return pd.crosstab(np.asarray(y), model.predict(x))
+
+
+@pytest.mark.parametrize(
+    ("name", "recipe", "divisor"), [("lda", jp.lda, "n_minus_k"), ("qda", jp.qda, "n_minus_1")]
+)
+@pytest.mark.parametrize("unbiased", [False, True])
+def test_vowel_discriminants(check, name, recipe, divisor, unbiased):
+    train, test = split("vowel")
+    model = fitted(recipe(unbiased=unbiased), train)
+    check(f"vowel_{name}_counts", errors(model, train, test))
+    check(f"vowel_{name}_rates", errors(model, train, test) / [528, 462])
+    check(f"vowel_{name}_logloss_{divisor if unbiased else 'n'}", log_loss(model, test))
+
+
+def test_vowel_softmax(check):
+    train, test = split("vowel")
+    model = fitted(jp.logistic(), train)
+    check("vowel_softmax_counts", errors(model, train, test))
+    check("vowel_softmax_rates", errors(model, train, test) / [528, 462])
+    check("vowel_softmax_loglik", jp.log_likelihood(model, *train))
+
+
+def test_vowel_regularised_discriminant(check):
+    train, test = split("vowel")
+    priors = [(jp.Shrinkage(1 - alpha / 100, "pooled"), jp.Flat()) for alpha in range(101)]
+    curve = np.ravel([errors(fitted(jp.qda(unbiased=True), train, p), test) for p in priors])
+    check("vowel_rda_curve", curve[::10])
+    check("vowel_rda_near_optimum", curve[[88, 90, 92]])
+    check("vowel_rda_min_errors", curve.min())
+    check("vowel_rda_best_alpha", curve.argmin() / 100)
+
+
+def test_vowel_reduced_rank(check):
+    train, test = split("vowel")
+    model = fitted(jp.lda(), train)
+    curve = np.ravel([errors(model.reduce_rank(rank), test) for rank in range(1, 11)])
+    check("vowel_rrlda_test_errors", curve)
+    check("vowel_rrlda_best_rank", curve.argmin() + 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "recipe"), [("lda", jp.lda), ("qda", jp.qda), ("gnb", jp.naive_bayes)]
+)
+def test_waveform(check, name, recipe):
+    train, test = split("waveform")
+    model = fitted(recipe(), train)
+    check(f"waveform_{name}_counts", errors(model, train, test))
+    check(f"waveform_{name}_logloss", log_loss(model, test))
+
+
+def test_zip_lda(check):
+    train, test = split("zip", "digit", ".gz")
+    model = fitted(jp.lda(), train)
+    check("zip_lda_counts", errors(model, train, test))
+    check("zip_lda_logloss", log_loss(model, test))
+
+
+@pytest.mark.parametrize("penalty", [1, 10])
+def test_zip_softmax(check, penalty):
+    train, test = split("zip", "digit", ".gz")
+    model = fitted(jp.logistic(), train, jp.L2(penalty))
+    check(f"zip_softmax_l2_{penalty}_counts", errors(model, train, test))
+    check(f"zip_softmax_l2_{penalty}_objective", -jp.log_posterior(model, *train))
+    check(f"zip_softmax_l2_{penalty}_logloss", log_loss(model, test))
+
+
+@pytest.mark.parametrize(
+    ("name", "recipe"), [("lda", jp.lda), ("qda", jp.qda), ("nb", jp.naive_bayes)]
+)
+def test_iris(check, name, recipe):
+    data = load("iris.csv", "Species")
+    model = fitted(recipe(), data)
+    check(f"iris_{name}_confusion", confusion(model, *data))
+    if name == "lda":
+        check("iris_lda_trace", model.explained_variance)
+
+
+def test_spam(check):
+    x, y = load("spam.csv", "spam")
+    train, test = [
+        (x[x.is_test == part].drop(columns="is_test"), y[x.is_test == part]) for part in (0, 1)
+    ]
+    model = fitted(jp.logistic(), train)
+    check("spam_logit_count", errors(model, test)[0])
+    check("spam_logit_rate", errors(model, test)[0] / 1536)
+    check("spam_logit_loglik", jp.log_likelihood(model, *train))
+
+
+@pytest.mark.parametrize(
+    ("table", "columns"),
+    [("t42", "sbp tobacco ldl famhist obesity alcohol age"), ("t43", "tobacco ldl famhist age")],
+)
+def test_heart_disease(check, table, columns):
+    x, y = load("saheart.csv", "chd")
+    x = x.assign(famhist=x.famhist == "Present")[columns.split()]
+    model = fitted(jp.logistic(), (x, y))
+    for name in ("coef", "coef_precise"):
+        check(f"saheart_logit_{table}_{name}", np.r_[model.intercept, model.coefficients])
+    check(f"saheart_logit_{table}_loglik", jp.log_likelihood(model, x, y))
+
+
+def test_mixture_logistic(check):
+    data = load("esl_mixture.csv", "y")
+    model = fitted(jp.logistic(), data)
+    axes = np.linspace(-2.6, 4.2, 69), np.linspace(-2, 2.9, 99)
+    lattice = np.stack(np.meshgrid(*axes), -1).reshape(-1, 2)
+    centres = pd.read_csv(DATA / "esl_mixture_means.csv")
+    density = np.zeros((2, len(lattice)))
+    for centre in centres.itertuples():
+        density[centre.y] += multivariate_normal([centre.x1, centre.x2], 0.2).pdf(lattice)
+    wrong = np.where(model.predict(lattice) == 1, density[0], density[1])
+    check("mixture_logit_errors", [errors(model, data)[0] / 200, wrong.sum() / density.sum()])
