@@ -16,7 +16,8 @@ from jaxprob.data.boundary import Schema, read
 from jaxprob.data.rows import Rows
 from jaxprob.data.units import Units
 from jaxprob.distributions.categorical import Categorical
-from jaxprob.numerics.module import Module
+from jaxprob.numerics.module import Module, cached
+from jaxprob.numerics.reductions import total
 from jaxprob.numerics.safe import log_normalise, normalise
 from jaxprob.numerics.status import FitWarning
 from jaxprob.numerics.tracing import is_traced, under_transformation
@@ -40,9 +41,9 @@ class Scorer(Module):
 class Classifier(Module):
     """A model of p(y | x). Each query takes an array or a data frame of shape (n, d)."""
 
-    prior: eqx.AbstractVar[Priors]
-    units: eqx.AbstractVar[Units]
-    schema: eqx.AbstractVar[Schema]
+    prior: Priors
+    units: Units
+    schema: Schema = eqx.field(static=True)
 
     @property
     def classes(self) -> tuple[Any, ...]:
@@ -95,13 +96,13 @@ class Classifier(Module):
 
     @property
     def scoring_block(self) -> int:
-        return block_rows(self.schema.columns + len(self.schema.labels))
+        return block_rows(max(self.schema.columns, 4 * len(self.schema.labels)))
 
     def posterior(self) -> Scorer:
         """Return `scorer()`, which is prepared only once for a concrete model."""
-        return self.scorer() if under_transformation() else self._cached_scorer
+        return self.scorer() if under_transformation() else self._cached_scorer()
 
-    @functools.cached_property
+    @cached
     def _cached_scorer(self) -> Scorer:
         self.refuse_batch()
         return self.scorer()
@@ -133,7 +134,7 @@ def _answering(answer: Callable[[Scores], Array]) -> Callable[[Scorer, Block], t
     def answer_block(scorer: Scorer, block: Block) -> tuple[Array, Array]:
         """Answer each row, and count those that fell back; the count is NaN if any failed."""
         scores, lost = scorer.with_fallback(block.x)
-        failed = jnp.isnan(scores.sum(0))
+        failed = jnp.isnan(total(scores))
         return answer(scores), (block.weights * jnp.where(failed, jnp.nan, lost)).sum()
 
     return answer_block

@@ -98,7 +98,7 @@ def _build_gaussian(
     count = len(schema.labels)
     logits = jnp.zeros(count) if proportions is None else _logits(proportions, keys, schema.labels)
     family = Gaussians.standard(count, schema.columns, form, unbiased)
-    return Mixture(logits, family, (), units, schema, given_proportions=proportions is not None)
+    return Mixture((), units, schema, logits, family, given_proportions=proportions is not None)
 
 
 def _build_logistic(
@@ -113,7 +113,7 @@ def _build_logistic(
     link = _link(schema.labels, reference[1])
     outputs = count - (link.reference is not None)
     bias = jnp.zeros(outputs) if intercept else None
-    return Conditional(Linear(jnp.zeros((outputs, schema.columns)), bias), link, (), units, schema)
+    return Conditional((), units, schema, Linear(jnp.zeros((outputs, schema.columns)), bias), link)
 
 
 def _link(labels: Labels, reference: Any) -> Link:

@@ -43,6 +43,7 @@ def test_queries_agree_with_each_other(row):
     assert_close(conditional, np.log(p[np.arange(len(y)), y]).sum(), 1e-3)
     assert_close(info.objective, jp.log_posterior(model, x, y), rtol=1e-5)
     assert info.history[-1] == info.objective
+    assert jax.tree.structure(model) == jax.tree.structure(row.fit(x, y)[0])
     assert_close(pickle.loads(pickle.dumps(model)).predict_proba(x), p, 0)
 
 

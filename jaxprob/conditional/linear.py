@@ -6,6 +6,7 @@ from jaxtyping import Array, Float
 from jaxprob.data.units import Units
 from jaxprob.numerics.linalg import einsum
 from jaxprob.numerics.module import Module
+from jaxprob.numerics.reductions import total
 
 
 class Linear(Module):
@@ -15,7 +16,10 @@ class Linear(Module):
     bias: Float[Array, " M"] | None
 
     def __call__(self, x: Float[Array, "rows d"]) -> Float[Array, "M rows"]:
-        outputs = einsum("md,nd->mn", self.weights, x)
+        if len(self.weights) == 1:  # at full precision, XLA's product with a vector is slower
+            outputs = total(x * self.weights, 1)[None]
+        else:
+            outputs = einsum("md,nd->mn", self.weights, x)
         return outputs if self.bias is None else outputs + self.bias[:, None]
 
     def placed(self, units: Units) -> "Linear":

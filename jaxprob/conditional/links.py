@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxprob.numerics.module import Module
+from jaxprob.numerics.reductions import total
 from jaxprob.numerics.safe import log_normalise, normalise
 
 
@@ -35,9 +36,7 @@ class Link(Module):
 class BernoulliLink(Link):
     """P(second class) = sigmoid(output)."""
 
-    @property
-    def reference(self) -> int:
-        return 0
+    reference: int | None = eqx.field(static=True, default=0, init=False, repr=False)
 
     def logits(self, outputs: Float[Array, "1 ..."]) -> Float[Array, "2 ..."]:
         return jnp.concatenate([jnp.zeros_like(outputs), outputs])
@@ -72,7 +71,7 @@ _log_sigmoid.defjvps(lambda change, _, margin: change * jax.nn.sigmoid(-margin))
 
 @jax.custom_jvp
 def _log_share(logits: Float[Array, "K n"], own: Array) -> Float[Array, " n"]:
-    return jnp.where(own, log_normalise(logits), 0).sum(0)
+    return total(jnp.where(own, log_normalise(logits), 0))
 
 
 @_log_share.defjvp
@@ -80,5 +79,5 @@ def _log_share_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) 
     logits, own = primals
     others = jnp.where(own, 0, normalise(logits))
     # Summing the other classes' shares keeps the digits that 1 - p would lose.
-    residuals = jnp.where(own, others.sum(0), -others)
+    residuals = jnp.where(own, total(others), -others)
     return _log_share(logits, own), (residuals * tangents[0]).sum(0)

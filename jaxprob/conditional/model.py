@@ -1,43 +1,25 @@
 """Every discriminative model: a function and a link."""
 
-from typing import NamedTuple, Self
+from typing import Self
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from jaxprob.classifier import Classifier, Scorer, Scores
 from jaxprob.conditional.linear import Linear
 from jaxprob.conditional.links import Link
 from jaxprob.data.blocks import Block, block_rows
-from jaxprob.data.boundary import Schema
 from jaxprob.data.rows import Rows
 from jaxprob.data.units import Units
-from jaxprob.numerics.groups import group_sums
 from jaxprob.numerics.moments import Moments
-from jaxprob.numerics.sums import Sum
-from jaxprob.priors import L2, Priors, refuse_others, select
+from jaxprob.priors import L2, refuse_others, select
 
 # The default prior gives the linear predictor of independent columns this variance.
 PRIOR_VARIANCE = 25.0
 # A stronger penalty would pin a coefficient no better, and could overflow.
 _LARGEST_PRECISION = 1e30
-
-
-class ColumnSummary(NamedTuple):
-    """The moments of all the rows together, and the weight of each class."""
-
-    moments: Moments
-    class_sums: Sum
-
-    @property
-    def class_weights(self) -> Float[Array, " K"]:
-        return self.class_sums.total
-
-    def finite(self) -> Bool[Array, ""]:
-        return self.moments.finite()
 
 
 class Logits(Scorer):
@@ -59,9 +41,6 @@ class Conditional(Classifier):
 
     function: Linear
     link: Link
-    prior: Priors
-    units: Units
-    schema: Schema = eqx.field(static=True)
 
     @property
     @jax.jit
@@ -78,18 +57,18 @@ class Conditional(Classifier):
     def scorer(self) -> Scorer:
         return Logits(self.function.placed(self.units), self.link)
 
-    def collect(self, rows: Rows) -> ColumnSummary:
+    def collect(self, rows: Rows) -> Moments:
         classes = np.arange(len(self.schema.labels))
         return rows.fold(_summarise, classes, block=block_rows(self.schema.columns))
 
-    def with_default_prior(self, summary: ColumnSummary) -> Self:
+    def with_default_prior(self, summary: Moments) -> Self:
         """Give a model with no prior N(0, 25 / d) on its standardised coefficients."""
         if self.prior != ():
             return self
-        precision = self.schema.columns / PRIOR_VARIANCE * summary.moments.total_variance()
+        precision = self.schema.columns / PRIOR_VARIANCE * summary.total_variance()
         return self.replace(prior=L2(precision, unit=self.units.scale))
 
-    def neutral(self, summary: ColumnSummary) -> Self:
+    def neutral(self, summary: Moments) -> Self:
         return self
 
     def precisions(self) -> Float[Array, " d+1"]:
@@ -123,6 +102,5 @@ class Conditional(Classifier):
         return jnp.moveaxis(self.link.logits(jnp.moveaxis(values, axis, 0)), 0, axis)
 
 
-def _summarise(classes: Array, block: Block) -> ColumnSummary:
-    moments = Moments.collect(block.x, jnp.zeros_like(block.y), block.weights, 1, "diag")
-    return ColumnSummary(moments, Sum.of(group_sums(block.weights, block.y, len(classes))))
+def _summarise(classes: Array, block: Block) -> Moments:
+    return Moments.collect(*block, len(classes), "diag")

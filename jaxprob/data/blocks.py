@@ -6,8 +6,6 @@ from typing import NamedTuple
 import jax
 from jaxtyping import Array, Float, Int
 
-_SMALLEST_BLOCK = 256
-
 
 class Block(NamedTuple):
     """Rows in a model's units, with their classes' positions and their weights.
@@ -43,9 +41,11 @@ def padded_rows(rows: int, chunk: int) -> int:
     return next((size for size in (1, 32, 256, 2048, 16384) if rows <= size < chunk), chunk)
 
 
-def padded_block_rows(capacity: int, block: int) -> int:
+def padded_block_rows(capacity: int, block: int, width: int) -> int:
     """Return a block size that lets a fold skip most of the padding."""
-    return min(block, max(_SMALLEST_BLOCK, power_of_two(capacity) // 8))
+    # A block as large as a chunk is asked for only where merging is dear.
+    parts = 2 if block >= chunk_rows(width) else 8
+    return min(capacity, block, max(1024, power_of_two(capacity) // parts))
 
 
 def power_of_two(count: int) -> int:

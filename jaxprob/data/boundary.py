@@ -12,7 +12,7 @@ from jaxprob.data.host_rows import HostRows
 from jaxprob.data.labels import Labels, as_label_array
 from jaxprob.data.matrix import Names, as_numbers, read_matrix
 from jaxprob.data.rows import DeviceRows, Rows
-from jaxprob.data.units import Units, has_large_offset
+from jaxprob.data.units import Units, has_large_offset, refuse_lost_digits
 from jaxprob.numerics.tracing import float_type, is_traced, under_transformation
 
 
@@ -48,13 +48,15 @@ class Data:
             with np.errstate(all="ignore"):
                 x = x.astype(dtype, copy=False)
                 if not np.can_cast(self.x.dtype, dtype) and has_large_offset(self.x):
+                    for index, column in enumerate(self.x.T):
+                        refuse_lost_digits(column, checks.name_column(index, self.schema.names), 48)
                     residue = (self.x - x).astype(dtype)
         elif not np.can_cast(x.dtype, dtype) and x.dtype == jnp.int32:
             x, residue = x & ~255, (x & 255).astype(dtype)  # two parts that float32 holds exactly
         if y is not None:
             labels = self.schema.labels
             y = labels.encode_on_device(y) if is_traced(y) else labels.encode(y).astype(np.int32)
-        return DeviceRows(x, y, self.weights, None, units, residue)
+        return DeviceRows(jnp.asarray(x), None if y is None else jnp.asarray(y), self.weights, None, units, residue)
 
     def check_values(self) -> None:
         """Raise an error for the first bad cell or label among those that are concrete."""

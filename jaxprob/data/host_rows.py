@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from jaxprob.data.blocks import chunk_rows, padded_rows
+from jaxprob.data.blocks import block_rows, chunk_rows, padded_rows
 from jaxprob.data.labels import Labels
 from jaxprob.data.rows import DeviceRows
 from jaxprob.data.units import Units
@@ -44,20 +44,24 @@ class HostRows:
     def map(
         self, answer: Callable[..., tuple[Array, T]], *args: Any, block: int
     ) -> tuple[Array, T]:
-        count = len(self.x)
-        chunk = min(chunk_rows(self.x.shape[1]), 64 * block)  # a small block means wide answers
+        count, answers = len(self.x), None
+        total: Any = None
+        chunk = min(block_rows(self.x.shape[1]), 64 * block)  # a small block means wide answers
+
+        def visit(rows: DeviceRows) -> tuple[Array, T]:
+            # A block that needs no mask is read in place, which halves the time of light work.
+            whole = rows.size == len(rows.x) and len(rows.x) in (1, min(chunk, block))
+            return (rows._replace(size=None) if whole else rows).map(answer, *args, block=block)
+
         if count == 1:
-            return self._chunk(0, 1)._replace(size=None).map(answer, *args, block=block)
-        answers, total = None, None
-        parts = (
-            (start, rows.map(answer, *args, block=block)) for start, rows in self._chunks(chunk)
-        )
+            return visit(self.resident())
+        parts = ((start, visit(rows)) for start, rows in self._chunks(chunk))
         for start, (part, summary) in _one_ahead(parts):
             if answers is None:
                 answers = _empty((count, *part.shape[1:]), part.dtype)
             answers[start : start + len(part)] = np.asarray(part)[: count - start]
             total = summary if total is None else _merge(total, summary)
-        return jax.device_put(answers), total  # type: ignore[return-value]
+        return jax.device_put(answers), total
 
     def run(self, program: Callable[..., T], *args: Any) -> T:
         if len(self.x) > chunk_rows(self.x.shape[1]):

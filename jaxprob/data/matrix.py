@@ -3,8 +3,10 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from jaxprob.data.units import refuse_lost_digits
 from jaxprob.numerics.tracing import is_traced
 
 Names = tuple[Any, ...]
@@ -27,7 +29,7 @@ def as_numbers(values: Any, argument: str) -> Any:
     """Check that an array holds real numbers. An array on the CPU becomes a NumPy view."""
     if values.dtype.kind in "OUST":
         values = _parse_objects(values, argument)
-    elif values.dtype.kind not in "biuf" and not jax.dtypes.issubdtype(values.dtype, np.floating):
+    elif values.dtype.kind not in "biuf" and not jnp.issubdtype(values.dtype, np.floating):
         raise TypeError(f"{argument} must hold real numbers, not {values.dtype}. Convert it first.")
     if isinstance(values, np.ndarray) or is_traced(values):
         return values
@@ -70,6 +72,8 @@ def _read_frame(x: Any, names: Names | None) -> tuple[np.ndarray, Names]:
         _parse_objects(column.to_numpy(), f"column {column.name!r} of x")
         for column in frame.iter_columns()
     ]
+    for name, column in zip(schema, series, strict=True):
+        refuse_lost_digits(column, f"column {name!r}", bits=53)
     return np.stack(series).T, tuple(schema)
 
 

@@ -95,7 +95,7 @@ class DeviceRows(NamedTuple):
             count: Any = max(-(-capacity // block), 1)
             rows = -(-capacity // count)
         else:
-            rows = min(padded_block_rows(capacity, block), capacity)
+            rows = padded_block_rows(capacity, block, self.x.shape[1])
             count = 1 if rows == capacity else (self.size + rows - 1) // rows
 
         def get(index: Any) -> tuple[Block, Any]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxprob.numerics.module import Module
+from jaxprob.numerics.module import Module, cached
 from jaxprob.numerics.tracing import float_type, is_traced
 
 # Multiples of the golden ratio spread a sample evenly, whatever period the rows have.
@@ -55,13 +55,16 @@ class Units(Module):
 
     def apply_on_host(self, x: np.ndarray, out: np.ndarray) -> None:
         """Convert x in its own precision, and write it to `out`."""
-        origin, scale = self._on_host
+        origin, scale = self._on_host()
         if origin is None:
             if x.dtype.itemsize <= out.dtype.itemsize:
                 out[...] = x
                 return
             origin = 0
         with _IGNORE_ERRORS():
+            if x.dtype.kind in "iu" and np.any(abs(origin) > 2**52):
+                low = x % 2048  # float64 holds the rest exactly
+                x, origin = (x - low) - origin, -1.0 * low
             if scale is None:
                 np.subtract(x, origin, out=out, casting="unsafe")
             else:
@@ -84,9 +87,9 @@ class Units(Module):
 
     @property
     def is_plain(self) -> bool:
-        return self._on_host[0] is None
+        return self._on_host()[0] is None
 
-    @functools.cached_property
+    @cached
     def _on_host(self) -> tuple[Any, Any]:
         origin, scale = np.asarray(self.origin, float).sum(0), np.asarray(self.scale)
         if (scale != 1).any():
@@ -95,6 +98,18 @@ class Units(Module):
 
 
 _IGNORE_ERRORS = functools.partial(np.errstate, all="ignore")  # bad cells are named later
+
+
+def refuse_lost_digits(column: np.ndarray, name: str, bits: int) -> None:
+    """Raise an error if keeping only so many bits would blur a column of integers."""
+    if column.dtype.kind in "iu" and len(column):
+        sample = column[_sample_rows(len(column), None)]
+        low, high = int(sample.min()), int(sample.max())
+        if 0 < high - low < abs(high) >> (bits - 12) and abs(high) >> bits:
+            raise ValueError(
+                f"x varies by only {high - low} around {high} in {name}, which floats cannot "
+                "hold. Subtract a constant from that column first."
+            )
 
 
 def has_large_offset(x: np.ndarray) -> bool:
@@ -121,8 +136,8 @@ def _sample_rows(count: int, weights: Any) -> np.ndarray:
 def _device_units(x: Any, weights: Any) -> Units:
     rows: Any = _sample_rows(len(x), None)
     if weights is not None:
-        kept = jnp.cumsum(weights > 0)
-        rows = jnp.searchsorted(kept, (_SAMPLE_POSITIONS * kept[-1]).astype(int) + 1)
+        kept, positions = jnp.cumsum(weights > 0), _SAMPLE_POSITIONS.astype(float_type())
+        rows = jnp.searchsorted(kept, (positions * kept[-1]).astype(int) + 1)
     origin, scale = _locate(jnp, jax.lax.stop_gradient(x[rows].astype(float_type())))
     return Units(jnp.stack([origin, jnp.zeros_like(origin)]), scale)
 
@@ -136,6 +151,7 @@ def _locate(xp: Any, sample: Any) -> tuple[Any, Any]:
     origin = xp.minimum(xp.maximum(0, lows.max(0)), highs.min(0))
     size = abs(origin)
     exponent = xp.frexp(xp.where(spread > 0, spread, size))[1]
-    far = abs(exponent) > xp.where(spread > 0, _LARGE_EXPONENT, 2 * _LARGE_EXPONENT)
+    # A column that looks constant may hold 64-bit integers that vary in their last digits.
+    far = xp.where(spread > 0, abs(exponent) > _LARGE_EXPONENT, (exponent < -40) | (exponent > 64))
     scale = xp.ldexp(xp.ones_like(origin), exponent * far)
     return origin * (size > _LARGE_OFFSET * spread), scale

@@ -59,11 +59,12 @@ def _fit(method: Iterative, rows: DeviceRows, start: Start, progress: bool) -> t
     position, loss = with_derivative(problem, outcome.position, outcome.losses[-1])
     function = problem.coordinates.function(position, like=model.function)
 
+    useful = loss <= fixed.null()[1] * (1 + 1e-3)  # rounding is not to blame for a divergence
     status = worst(
         Status.NOT_CONVERGED.when(~outcome.converged),
-        Status.IMPRECISE.when(_is_imprecise(function, model, summary.moments)),
+        Status.IMPRECISE.when(useful & _is_imprecise(function, model, summary)),
         Status.SEPARATED.when(may_separate and is_separated(fixed, outcome)),
-        data_status(summary.class_weights, summary.finite() & jnp.isfinite(fixed.precisions).all()),
+        data_status(fixed.class_weights, summary.finite() & jnp.isfinite(fixed.precisions).all()),
     )
     info = Info.of(status, outcome.steps, -outcome.losses)._replace(objective=-loss)
     return model.replace(function=function), info

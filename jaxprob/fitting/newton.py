@@ -124,4 +124,5 @@ class _Newton(Stepper):
     def _patience(self, rows: int) -> int:
         """Return the count of steps that cost as much as a Hessian from so many rows."""
         size = self.problem.size
-        return min(max(round(size._replace(rows=rows).hessian / size.gradient), 1), 10)
+        least = 1 if len(self.sample.x) == size.rows else 3  # corrections also mend sampling error
+        return min(max(round(size._replace(rows=rows).hessian / size.gradient), least), 10)

@@ -8,11 +8,12 @@ from jaxtyping import Array, Bool, Float
 
 from jaxprob.conditional.linear import Linear
 from jaxprob.conditional.links import Link
-from jaxprob.conditional.model import ColumnSummary, Conditional
+from jaxprob.conditional.model import Conditional
 from jaxprob.data.blocks import Block, block_rows
 from jaxprob.data.rows import DeviceRows
 from jaxprob.fitting.coordinates import Classes, Columns, Coordinates, Position
 from jaxprob.fitting.costs import Size
+from jaxprob.numerics.moments import Moments
 from jaxprob.numerics.safe import floored_log
 from jaxprob.numerics.sums import Sum
 from jaxprob.numerics.tracing import epsilon
@@ -31,11 +32,11 @@ class Problem(NamedTuple):
     free_intercept: Bool[Array, ""]
 
     @classmethod
-    def of(cls, model: Conditional, rows: DeviceRows, summary: ColumnSummary) -> "Problem":
+    def of(cls, model: Conditional, rows: DeviceRows, summary: Moments) -> "Problem":
         fixed, summary = jax.lax.stop_gradient((model, summary))
-        weights = summary.class_weights
+        weights = summary.weight.total
         free = (fixed.precisions()[-1] == 0) & (model.function.bias is not None)
-        columns = Columns.of(fixed, summary.moments, weights.sum())
+        columns = Columns.of(fixed, summary, weights.sum())
         coordinates = Coordinates(columns, Classes.of(fixed, weights, free))
         return cls(rows, model.link, model.precisions(), coordinates, weights, free)
 
@@ -74,9 +75,7 @@ class Problem(NamedTuple):
         A gap of g nats can move a probability by √(g / 2), and rounding grows with the weight.
         """
         weight, scale = self.class_weights.sum(), jnp.maximum(loss, 1e-3 * self.null()[1])
-        # Only a close approach tells a distant optimum from none.
-        nats = jnp.where(self.unpenalised.any(), 1e-6, 1e-3)
-        goal = jnp.minimum(epsilon() / 12 * scale, jnp.maximum(nats, 1e-12 * weight))
+        goal = jnp.minimum(epsilon() / 12 * scale, jnp.maximum(2e-6, 1e-12 * weight))
         return goal, jnp.minimum(100 * epsilon() * scale, jnp.maximum(5e-3, 1e-9 * weight))
 
 

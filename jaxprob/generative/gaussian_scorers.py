@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float
 from jaxprob.classifier import Scorer, Scores
 from jaxprob.numerics.groups import lookup
 from jaxprob.numerics.linalg import einsum, matmul
+from jaxprob.numerics.reductions import largest, total
 from jaxprob.numerics.tracing import any_in_batch, epsilon, is_traced
 
 # Sums of terms up to this many times 1 / epsilon leave probabilities right to about 1e-4.
@@ -23,9 +24,9 @@ class Quadratic(Scorer):
     relative: bool = eqx.field(static=True)
 
     def __call__(self, x: Float[Array, "rows d"]) -> Scores:
-        distances = (self._whiten(x) ** 2).sum(2)
+        distances = total(self._whiten(x) ** 2, 2)
         limit = _SAFE_SIZE / epsilon() if self.relative else jnp.inf
-        far = any_in_batch(~(distances.min(0) < limit).all())
+        far = any_in_batch(~(-largest(-distances) < limit).all())
         return self.peaks[:, None] - jax.lax.cond(far, lambda: self._far(x), lambda: distances) / 2
 
     def _whiten(self, x: Float[Array, "rows d"]) -> Float[Array, "K rows d"]:

@@ -84,7 +84,8 @@ class Gaussians(Module):
     def density(self) -> Scorer:
         """Prepare to compute log densities."""
         if self.form == "tied":
-            return Anchored(self.scorer(), *self._tied_parts(), _first_peak(self))
+            means, whitening = self._tied_parts()
+            return Anchored(self.scorer(), means, whitening, _first_peak(self))
         return self._quadratic(False)
 
     def collect(self, block: Block) -> Moments:
@@ -124,7 +125,7 @@ class Gaussians(Module):
     @property
     def scoring_block(self) -> int:
         count, columns = self.means.shape[-2:]
-        return block_rows(count + columns if self.form == "tied" else count * columns)
+        return block_rows(max(4 * count, columns) if self.form == "tied" else count * columns)
 
     def _unit_triangle(self) -> Float[Array, "#K d d"]:
         assert self.shear is not None

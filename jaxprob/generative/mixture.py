@@ -1,7 +1,6 @@
 """Every generative model: p(z) p(x | z)."""
 
 import dataclasses
-import functools
 import math
 from typing import Any, Self
 
@@ -12,7 +11,6 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxprob.classifier import Classifier, Scorer, Scores
 from jaxprob.data.blocks import Block
-from jaxprob.data.boundary import Schema
 from jaxprob.data.labels import Labels
 from jaxprob.data.rows import DeviceRows, Rows
 from jaxprob.data.units import Units
@@ -20,9 +18,10 @@ from jaxprob.distributions.categorical import Categorical
 from jaxprob.generative import gaussian_estimates
 from jaxprob.generative.gaussians import Gaussians
 from jaxprob.generative.projection import find_axes
+from jaxprob.numerics.module import cached
 from jaxprob.numerics.moments import Moments
+from jaxprob.numerics.reductions import largest
 from jaxprob.numerics.tracing import under_transformation
-from jaxprob.priors import Priors
 
 
 class Joint(Scorer):
@@ -46,7 +45,7 @@ class Posterior(Scorer):
 
     def with_fallback(self, x: Float[Array, "rows d"]) -> tuple[Scores, Bool[Array, " rows"]]:
         scores = self.components(x)
-        lost = (scores == -jnp.inf).all(0)
+        lost = largest(scores) == -jnp.inf
         return jnp.where(lost, 0, scores) + self.logits[:, None], lost
 
 
@@ -60,9 +59,6 @@ class Mixture(Classifier):
 
     logits: Float[Array, " K"]
     components: Gaussians
-    prior: Priors
-    units: Units
-    schema: Schema = eqx.field(static=True)
     given_proportions: bool = eqx.field(static=True)
 
     @property
@@ -123,7 +119,7 @@ class Mixture(Classifier):
 
     def joint(self) -> Scorer:
         """Prepare to compute log p(x, z)."""
-        return self._joint() if under_transformation() else self._cached_joint
+        return self._joint() if under_transformation() else self._cached_joint()
 
     def collect(self, rows: Rows) -> Moments:
         return rows.fold(Gaussians.collect, self.components, block=self.components.collecting_block)
@@ -162,7 +158,7 @@ class Mixture(Classifier):
     def _joint(self) -> Scorer:
         return Joint(self.components.density(), _levels(self))
 
-    @functools.cached_property
+    @cached
     def _cached_joint(self) -> Scorer:
         self.refuse_batch()
         return self._joint()

@@ -8,7 +8,7 @@ from jaxprob.numerics.linalg import einsum
 from jaxprob.numerics.module import Module
 
 # A scatter adds one row at a time, which drifts in float32 over longer runs.
-_RUN = 1024
+_RUN = 256
 
 
 def group_sums(values: Float[Array, "n ..."], labels: Int[Array, " n"], groups: int) -> Array:
@@ -58,9 +58,11 @@ def group_products(
 ) -> Float[Array, "K d d"]:
     """Add up weight · x xᵀ over the rows of each label."""
     if groups == 1:
-        return _products(x[None], weights[None])
+        return einsum("ni,nj->ij", x * weights[:, None], x)[None]
     tiles = Tiles.sort(labels, groups, x.shape[1])
-    products = _products(tiles.deal(x), tiles.deal(weights) * tiles.filled)
+    dealt = tiles.deal(x)
+    weighted = dealt * (tiles.deal(weights) * tiles.filled)[..., None]
+    products = einsum("tin,tnj->tij", weighted.mT, dealt)
     return group_sums(products, tiles.labels, groups)
 
 
@@ -73,10 +75,6 @@ def group_apply(
     tiles = Tiles.sort(labels, len(matrices), x.shape[1])
     products = einsum("tij,tnj->tni", lookup(matrices, tiles.labels), tiles.deal(x))
     return lookup(products.reshape(-1, x.shape[1]), tiles.slots)
-
-
-def _products(x: Float[Array, "tiles n d"], weights: Float[Array, "tiles n"]) -> Array:
-    return einsum("tin,tnj->tij", (x * weights[..., None]).mT, x)
 
 
 def _rank_within_label(labels: Int[Array, " n"], groups: int) -> tuple[Array, Array]:

@@ -12,6 +12,8 @@ from jaxprob.numerics.tracing import epsilon
 # A GPU's default keeps only 10 bits of each factor.
 matmul = functools.partial(jnp.matmul, precision="highest")
 einsum = functools.partial(jnp.einsum, precision="highest")
+# For these sizes BLAS wakes its threads, whose spinning then slows all else more than they save.
+_WASTED_ON_BLAS = range(32, 129)
 
 
 def diagonal(matrices: Float[Array, "... d d"]) -> Float[Array, "... d"]:
@@ -28,8 +30,16 @@ def transform(by: Float[Array, "... e d"], covariance: Float[Array, "... d d"]) 
 
 
 def invert_lower(lower: Float[Array, "... d d"]) -> Float[Array, "... d d"]:
-    identity = jnp.broadcast_to(jnp.eye(lower.shape[-1], dtype=lower.dtype), lower.shape)
-    return jax.lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
+    size = lower.shape[-1]
+    if size not in _WASTED_ON_BLAS or jax.default_backend() != "cpu":
+        identity = jnp.broadcast_to(jnp.eye(size, dtype=lower.dtype), lower.shape)
+        return jax.lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
+    factors = jnp.tril(lower, -1) / diagonal(lower)[..., None]
+
+    def eliminate(row: Array, inverse: Array) -> Array:
+        return inverse - factors[..., :, row, None] * inverse[..., None, row, :]
+
+    return jax.lax.fori_loop(0, size, eliminate, from_diagonal(1 / diagonal(lower)))
 
 
 def whiten(

@@ -41,7 +41,7 @@ class Moments(Summary):
         weight = group_sums(weights, labels, classes)
         # Any centre near the mean will do, since its distance from the mean is taken out below.
         centre = jax.lax.stop_gradient(divide(class_sums(x), weight[:, None]))
-        residuals = x - lookup(centre, labels)
+        residuals = x - (centre if classes == 1 else lookup(centre, labels))
         offset = divide(class_sums(residuals), weight[:, None])
         if form == "diag":
             squares = class_sums(residuals**2)
@@ -62,7 +62,7 @@ class Moments(Summary):
         base = jax.tree.map(lambda a, b: jnp.where(heavier, a, b), self.mean, other.mean)
         share = divide(jnp.where(heavier, theirs[:, None], -mine[:, None]), weight.total[:, None])
         between = _scatter_of(gap, mine * divide(theirs, weight.total), like=self.scatter.rounded)
-        scatter = self.scatter.merge(other.scatter).merge(Sum.of(between))
+        scatter = self.scatter.merge(Sum(other.scatter.rounded, other.scatter.error + between))
         return Moments(weight, base.merge(Sum.of(share * gap)), scatter)
 
     def mapped(self, stretch: Float[Array, " d"], shift: Float[Array, " d"]) -> "Moments":

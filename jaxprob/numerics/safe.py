@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxprob.numerics.reductions import largest, total
+
 # The logit of something never seen. Unlike -inf, it survives matrix products and weight decay.
 LOGIT_FLOOR = -69.0
 
@@ -32,9 +34,9 @@ def log_normalise(logits: Float[Array, "K ..."]) -> Float[Array, "K ..."]:
     if len(logits) == 2:
         gap = logits[1] - logits[0]
         return -jnp.maximum(jnp.stack([gap, -gap]), 0) - jnp.log1p(jnp.exp(-jnp.abs(gap)))
-    shifted = logits - logits.max(0)
-    others = jnp.where(shifted == 0, 0, jnp.exp(shifted)).sum(0)
-    ties = (shifted == 0).sum(0, dtype=logits.dtype) - 1
+    shifted = logits - largest(logits)
+    others = total(jnp.where(shifted == 0, 0, jnp.exp(shifted)))
+    ties = total((shifted == 0).astype(logits.dtype)) - 1
     return shifted - jnp.log1p(others + ties)
 
 
@@ -50,4 +52,5 @@ def normalise(logits: Float[Array, "K ..."]) -> Float[Array, "K ..."]:
     if len(logits) == 2:
         gap = logits[1] - logits[0]
         return jax.nn.sigmoid(jnp.stack([-gap, gap]))
-    return jax.nn.softmax(logits, axis=0)
+    odds = jnp.exp(logits - largest(jax.lax.stop_gradient(logits)))
+    return odds / total(odds)

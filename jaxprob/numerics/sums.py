@@ -1,7 +1,7 @@
 """Summaries of rows, and how those of two sets of rows combine."""
 
 import abc
-from typing import Self, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ class Summary(Module):
     """A summary of rows that does not combine by plain addition."""
 
     @abc.abstractmethod
-    def merge(self, other: Self) -> Self:
+    def merge(self, other: Any) -> "Summary":
         """Summarise the rows of both. All-zero leaves stand for no rows."""
 
 

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from jax.core import Tracer
 from jax.extend.core import get_opaque_trace_state
 from jaxtyping import Array, Bool
 
@@ -21,7 +22,7 @@ def under_transformation() -> bool:
 
 def is_traced(value: Any) -> bool:
     """Tell whether this array's contents are unknown."""
-    return isinstance(value, jax.core.Tracer)
+    return isinstance(value, Tracer)
 
 
 def branch(flag: Bool[Array, ""], if_true: Callable[[], T], if_false: Callable[[], T]) -> T:

@@ -1,11 +1,12 @@
 import jax
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from jaxprob.numerics.groups import group_apply, group_products
-from jaxprob.numerics.linalg import whiten
+from jaxprob.numerics.linalg import invert_lower, whiten
 from jaxprob.numerics.safe import log_normalise
 from jaxprob.numerics.sums import Sum
 from tests.oracles import assert_close
@@ -34,6 +35,12 @@ def test_sums_of_counts_are_exact(counts):
     for count in counts:
         total = jax.jit(Sum.merge)(total, Sum.of(np.float32(count)))
     assert int(total.rounded) + int(total.error) == sum(counts)
+
+
+@pytest.mark.parametrize("size", [5, 33, 128, 130])
+def test_triangular_inverse(size):
+    lower = np.linalg.cholesky(0.9 ** np.abs(np.arange(size)[:, None] - np.arange(size)))
+    assert_close(jax.jit(invert_lower)(lower), np.linalg.inv(lower), 1e-5)
 
 
 def test_whitening_ignores_units_and_reports_singular_matrices():
