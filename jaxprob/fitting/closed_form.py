@@ -25,7 +25,10 @@ class ClosedForm(Method):
     fits: ClassVar[type[Classifier]] = Mixture
 
     def run(self, rows: Rows, start: Start, progress: bool) -> tuple[Mixture, Info]:
-        return rows.run(_fit, start)
+        model, info, first, rough = rows.run(_first_pass, start)
+        if rough is None:
+            return model, info
+        return branch(rough, lambda: rows.run(_second_pass, model, first), lambda: (model, info))
 
 
 class Solution(NamedTuple):
@@ -61,31 +64,30 @@ def solve(model: Mixture, moments: Moments) -> Solution:
     return _solution(model, weights, found, status)
 
 
-def _fit(rows: Rows, start: Start) -> tuple[Mixture, Info]:
+def _first_pass(rows: Rows, start: Start) -> tuple:
     model = start.model()
-    first, info, rough = _first_pass(model, model.collect(rows))
-    family = first.model.components
-    if family.form == "diag":
-        return first.model, info
+    return _estimate(model, model.collect(rows))
 
-    def refined() -> tuple[Mixture, Info]:
-        moments = rows.fold(Gaussians.collect_whitened, family, block=family.collecting_block)
-        return _second_pass(first, moments)
 
-    return branch(rough, refined, lambda: (first.model, info))
+def _second_pass(rows: Rows, model: Mixture, first: tuple[Array, Array]) -> tuple[Mixture, Info]:
+    family = model.components
+    moments = rows.fold(Gaussians.collect_whitened, family, block=family.collecting_block)
+    return _refine(model, moments, *first)
 
 
 @jax.jit
-def _first_pass(model: Mixture, moments: Moments) -> tuple[Solution, Info, Bool[Array, ""]]:
-    solution = solve(model, moments)
-    return solution, solution.info(), any_in_batch(solution.rounding > epsilon() ** 0.6)
+def _estimate(model: Mixture, moments: Moments) -> tuple:
+    found = solve(model, moments)
+    if model.components.form == "diag":
+        return found.model, found.info(), None, None
+    rough = any_in_batch(found.rounding > epsilon() ** 0.6)
+    return found.model, found.info(), (found.class_weights, found.status), rough
 
 
 @jax.jit
-def _second_pass(first: Solution, moments: Moments) -> tuple[Mixture, Info]:
-    model = first.model
+def _refine(model: Mixture, moments: Moments, weights: Array, status: Array) -> tuple:
     found = estimate(model.components, moments, model.prior, model.units, whitened=True)
-    solution = _solution(model, first.class_weights, found, first.status)
+    solution = _solution(model, weights, found, status)
     return solution.model, solution.info()
 
 

@@ -31,9 +31,12 @@ class Columns(NamedTuple):
     @classmethod
     def of(cls, model: Conditional, moments: Moments, weight: Array) -> "Columns":
         centre, has_intercept = moments.overall_mean(), model.function.bias is not None
+        spreads = moments.total_variance()
+        # A mean this small next to the spread may be an outlier's doing, and far from other rows.
+        centre = jnp.where(10 * centre**2 < spreads, 0, centre)
         means = jnp.append(centre + model.units.offset, float(has_intercept))
         # A row's curvature is at most 1/4; a penalty counts as that much more variance.
-        variances = jnp.append(moments.total_variance(), 0) + model.precisions() / (weight / 4)
+        variances = jnp.append(spreads, 0) + model.precisions() / (weight / 4)
         constancy = jnp.where(means == 0, 0, jnp.abs(means) / jnp.sqrt(variances))
         chosen = len(means) - 1 - constancy[::-1].argmax()
         pivot, mean = jnp.arange(len(means)) == chosen, means[chosen]

@@ -24,8 +24,8 @@ from jaxprob.numerics.moments import Moments
 from jaxprob.numerics.status import Status, data_status, worst
 from jaxprob.numerics.tracing import epsilon
 
-# A logit that rounding moves by more can move a probability by 1e-3.
-_TOLERABLE_ROUNDING = 4e-3
+# Terms of a logit with larger rounding errors can move a probability by 1e-3.
+_TOLERABLE_ROUNDING = 7e-4
 
 
 class Iterative(Method):
@@ -78,7 +78,10 @@ def _warm_start(problem: Problem, model: Conditional) -> Position:
 
 def _is_imprecise(function: Linear, model: Conditional, moments: Moments) -> Bool[Array, ""]:
     sizes = jnp.sqrt(moments.total_variance() + moments.overall_mean() ** 2)
-    if function.bias is None:
-        sizes += jnp.abs(model.units.offset)
-    rounding = epsilon() * jnp.sqrt(((function.weights * sizes) ** 2).sum(1)).max()
-    return (rounding > _TOLERABLE_ROUNDING) | moments.blurred().any()
+    placed = function.placed(model.units)
+    terms = jnp.abs(jnp.column_stack([placed.weights * sizes, placed(0 * sizes[None])]))
+    # Rounding matters only where terms cancel, which takes two large ones.
+    second = jnp.where(jnp.arange(terms.shape[1]) == terms.argmax(1)[:, None], 0, terms).max()
+    if function.bias is None:  # then the offsets' terms cancel too
+        second += jnp.abs(function.weights * model.units.offset).max()
+    return (epsilon() * second > _TOLERABLE_ROUNDING) | moments.blurred().any()

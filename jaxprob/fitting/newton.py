@@ -18,8 +18,8 @@ from jaxprob.numerics.safe import divide
 from jaxprob.numerics.tracing import any_in_batch, epsilon
 
 MAX_PARAMETERS = 8192
-# A fit that takes longer than this has been misled by its sample.
-_SAMPLED_STEPS = 16
+# A fit that takes longer than this has been misled by its sample, or by rounding.
+_USUAL_STEPS = 16
 
 
 class Newton(Iterative):
@@ -91,8 +91,7 @@ class _Newton(Stepper):
         fell = (loss < now.loss - noise) | ((loss < now.loss + noise) & (after < -0.9 * before))
         accept = fell | (jnp.isfinite(loss) & (after <= 0)) | (steps == 0)
 
-        root = old.corrected(gradient) if self._patience(self.problem.size.rows) > 1 else old.root
-        new = _Memory(gradient, root, jnp.ones(()), old.due)
+        new = _Memory(gradient, old.corrected(gradient), jnp.ones(()), old.due)
         stale = (steps >= old.due) | (new.gap <= self.problem.tolerances(loss)[0])
         taken = Iterate(position, loss, jnp.where(stale, now.gap, new.gap), steps, stale, new)
         shorter = jnp.clip(jnp.nan_to_num(before / (before - after)), 0.02, 0.5) * old.length
@@ -107,11 +106,13 @@ class _Newton(Stepper):
             curvature, patience = using(self.sample)
         else:
             curvature, patience = jax.lax.cond(
-                any_in_batch(now.steps >= _SAMPLED_STEPS),
+                any_in_batch(now.steps >= _USUAL_STEPS),
                 lambda: using(self.problem.rows),
                 lambda: using(self.sample),
             )
         root, _ = whiten(curvature, 4 * epsilon())
+        # Corrections find the flat directions that rounding hides from the Hessian, given time.
+        patience = jnp.where(now.steps < _USUAL_STEPS, patience, now.steps // 2)
         memory = now.memory._replace(root=root, due=now.steps + patience)
         return now._replace(gap=memory.gap, stale=jnp.array(False), memory=memory)
 

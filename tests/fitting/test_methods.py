@@ -42,6 +42,12 @@ def powers(rng):
     return t ** np.arange(1, COLUMNS + 1), labelled(np.sin(6 * t), [2], rng)[1]
 
 
+def outlier(rng):
+    x, y = labelled(rng.normal(size=(ROWS, COLUMNS)), np.ones(COLUMNS), rng)
+    x[y.argmax(), 0] = 1e8
+    return x, y
+
+
 def sorted_by_class(rng):
     x, y = labelled(rng.normal(size=(ROWS, COLUMNS)), np.ones(COLUMNS), rng)
     return x[y.argsort()], np.sort(y)
@@ -49,7 +55,8 @@ def sorted_by_class(rng):
 
 @both_methods
 @pytest.mark.parametrize(
-    "problem", [rare_column, rare_class, nearly_separable, heavy_tails, powers, sorted_by_class]
+    "problem",
+    [rare_column, rare_class, nearly_separable, heavy_tails, powers, outlier, sorted_by_class],
 )
 @pytest.mark.parametrize("penalty", [0.0, 1.0])
 def test_awkward_problems(method, problem, penalty):
