@@ -35,6 +35,14 @@ def _release_compilations():
     jax.clear_caches()
 
 
+@pytest.fixture(scope="module")
+def quick_compilation():
+    """Skip the optimiser, for modules that compile many programs and run each briefly."""
+    jax.config.update("jax_optimization_level", "O0")
+    yield
+    jax.config.update("jax_optimization_level", "UNKNOWN")
+
+
 @pytest.fixture
 def x64():
     with jax.enable_x64(True):

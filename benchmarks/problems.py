@@ -21,3 +21,11 @@ def correlated(rows, columns, classes, seed=0):
     logits = z.T @ rng.standard_normal((columns, classes)) / columns**0.5
     y = (logits + rng.gumbel(size=logits.shape)).argmax(1)
     return np.ascontiguousarray((z.T + 1) * 10 ** rng.uniform(-1, 1, columns), np.float32), y
+
+
+def discrete(kind, rows, columns, classes):
+    """Zeros and ones or small counts in float32, or codes of ten levels in int64."""
+    x, y = blobs(rows, columns, classes)
+    if kind == "categorical":
+        return (2 * x + 5).clip(0, 9).astype(int), y
+    return (x > 0.8).astype(np.float32) if kind == "bernoulli" else np.floor(x.clip(0)), y

@@ -12,11 +12,12 @@ import torch
 from glum import GeneralizedLinearRegressor
 from pomegranate.bayes_classifier import BayesClassifier
 from pomegranate.distributions import Normal
-from problems import blobs, correlated
+from problems import blobs, correlated, discrete
 from scipy.special import log_softmax
+from scipy.stats.sampling import DiscreteAliasUrn
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
-from sklearn.naive_bayes import GaussianNB
+from sklearn.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
 
 import jaxprob as jp
 
@@ -199,6 +200,45 @@ def many_logistic_fits(workload):
     return Contest(lambda: fit(xs, ys), {"scikit-learn loop": loop}, shortfall)
 
 
+_DISCRETE_PEERS = {
+    "bernoulli": _sklearn(BernoulliNB, binarize=None),
+    "categorical": _sklearn(CategoricalNB),
+    "multinomial": _sklearn(MultinomialNB),
+}
+
+
+def discrete_fit(kind, workload):
+    ours, x, y, weights = workload.data(functools.partial(discrete, kind))
+    return Contest(
+        lambda: jp.fit(jp.naive_bayes(kind), ours, y, weights=weights)[0],
+        {"scikit-learn": functools.partial(_DISCRETE_PEERS[kind], x, y, weights)},
+        lambda *models: _disagreement(*(model.predict_proba(x[:2000]) for model in models)),
+    )
+
+
+def discrete_probabilities(kind, workload):
+    ours, x, y, _ = workload.data(functools.partial(discrete, kind))
+    model, peer = jp.fit(jp.naive_bayes(kind), ours, y)[0], _DISCRETE_PEERS[kind](x, y, None)
+    peers = {"scikit-learn": lambda: peer.predict_proba(x)}
+    return Contest(lambda: model.predict_proba(ours), peers, _disagreement)
+
+
+def draws(workload):
+    """Both sides build their table and then draw."""
+    count, key, rng = workload.rows, jax.random.key(0), np.random.default_rng(0)
+    probs = rng.dirichlet(np.ones(workload.classes))
+
+    def shortfall(*samples):
+        counts = [np.bincount(sample, minlength=len(probs)) for sample in samples]
+        return np.abs(np.cumsum(counts[0] - counts[1])).max() / (3 * count**0.5)
+
+    return Contest(
+        lambda: jp.AliasTable.from_probs(probs).sample(key, count),
+        {"SciPy alias urn": lambda: DiscreteAliasUrn(probs, random_state=rng).rvs(count)},
+        shortfall,
+    )
+
+
 def _of(contest, recipe):
     return functools.partial(contest, recipe)
 
@@ -210,6 +250,17 @@ WORKLOADS = [
     Workload("LDA probabilities", _of(probabilities, jp.lda), 500_000, 64, 10, 3),
     Workload("QDA fit", _of(gaussian_fit, jp.qda), 500_000, 64, 10, 2),
     Workload("QDA probabilities", _of(probabilities, jp.qda), 500_000, 64, 10, 3.5),
+    Workload("Bernoulli fit", _of(discrete_fit, "bernoulli"), 100_000, 784, 10, 3),
+    Workload("Bernoulli probabilities", _of(discrete_probabilities, "bernoulli"), 100_000, 784, 10),
+    Workload("categorical fit", _of(discrete_fit, "categorical"), 200_000, 50, 10, 15),
+    Workload(
+        "categorical probabilities", _of(discrete_probabilities, "categorical"), 200_000, 50, 10
+    ),
+    Workload("multinomial fit", _of(discrete_fit, "multinomial"), 50_000, 1000, 20),
+    Workload(
+        "multinomial probabilities", _of(discrete_probabilities, "multinomial"), 50_000, 1000, 20
+    ),
+    Workload("draws", draws, 10_000_000, 1, 100_000),
     Workload("logistic fit", logistic_fit, 200_000, 100, 2, 5),
     Workload("logistic probabilities", _of(probabilities, jp.logistic), 200_000, 100, 2),
     Workload("softmax fit", logistic_fit, 50_000, 100, 10, 25),
@@ -225,6 +276,9 @@ def variations(workload):
         return
     rows, classes = workload.rows, workload.classes
     yield workload.vary(rows=rows // 100)
+    if workload.contest is draws:
+        yield from (workload.vary(classes=count) for count in (10, 5_000_000))
+        return
     yield workload.vary(rows=200, columns=10, classes=min(classes, 3))
     yield workload.vary(rows=rows * 4, columns=5, classes=min(classes, 3))
     yield workload.vary(rows=rows // 10, columns=300)

@@ -1,7 +1,17 @@
 """Probabilistic classifiers and density models in JAX."""
 
+from jaxprob.analysis.conversion import to_linear
+from jaxprob.analysis.decisions import decide
 from jaxprob.conditional.model import Conditional
+from jaxprob.distributions.alias import AliasTable
+from jaxprob.distributions.bernoulli import Bernoulli, Binomial, Geometric
+from jaxprob.distributions.beta import Beta
 from jaxprob.distributions.categorical import Categorical
+from jaxprob.distributions.dirichlet import Dirichlet
+from jaxprob.distributions.gaussian import Gaussian
+from jaxprob.distributions.multinomial import Multinomial
+from jaxprob.distributions.poisson import Poisson
+from jaxprob.distributions.product import Product
 from jaxprob.fitting.closed_form import ClosedForm
 from jaxprob.fitting.fit import fit, initialize
 from jaxprob.fitting.full_batch import FullBatch
@@ -12,26 +22,40 @@ from jaxprob.fitting.statistics import Statistics, from_statistics, merge, stati
 from jaxprob.generative.mixture import Mixture
 from jaxprob.numerics.status import FitWarning, Status
 from jaxprob.objectives import log_likelihood, log_posterior, partition
-from jaxprob.priors import L2, Flat, Shrinkage
-from jaxprob.recipes import lda, logistic, naive_bayes, qda
+from jaxprob.priors import L2, Flat, Pseudocount, Shrinkage
+from jaxprob.recipes import conditional_table, full_bayes, lda, logistic, naive_bayes, qda
 
 __all__ = [
     "L2",
+    "AliasTable",
+    "Bernoulli",
+    "Beta",
+    "Binomial",
     "Categorical",
     "ClosedForm",
     "Conditional",
+    "Dirichlet",
     "FitWarning",
     "Flat",
     "FullBatch",
+    "Gaussian",
+    "Geometric",
     "Info",
     "Mixture",
+    "Multinomial",
     "Newton",
+    "Poisson",
+    "Product",
+    "Pseudocount",
     "Recipe",
     "Shrinkage",
     "Statistics",
     "Status",
+    "conditional_table",
+    "decide",
     "fit",
     "from_statistics",
+    "full_bayes",
     "initialize",
     "lda",
     "log_likelihood",
@@ -42,4 +66,5 @@ __all__ = [
     "partition",
     "qda",
     "statistics",
+    "to_linear",
 ]

@@ -4,16 +4,19 @@ import abc
 import functools
 import warnings
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxprob.data.blocks import Block, block_rows
-from jaxprob.data.boundary import Schema, read
+from jaxprob.data.boundary import read
+from jaxprob.data.patterns import Patterns
 from jaxprob.data.rows import Rows
+from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units
 from jaxprob.distributions.categorical import Categorical
 from jaxprob.numerics.module import Module, cached
@@ -36,6 +39,19 @@ class Scorer(Module):
     def with_fallback(self, x: Float[Array, "rows d"]) -> tuple[Scores, Bool[Array, " rows"]]:
         """Score each class, and tell which rows had to do without their cells."""
         return self(x), jnp.zeros(len(x), bool)
+
+
+class Estimate(NamedTuple):
+    """A model or a part of one, fitted in closed form.
+
+    `rounding` is the relative error left in covariances that a second pass could refine.
+    """
+
+    fitted: Any
+    log_likelihood: Float[Array, ""]
+    status: Int[Array, ""]
+    singular: ArrayLike = False
+    rounding: Float[Array, ""] | None = None
 
 
 class Classifier(Module):
@@ -79,6 +95,14 @@ class Classifier(Module):
         """Complete the prior with the default, scaled to the data, wherever none reaches."""
 
     @abc.abstractmethod
+    def estimate(self, summary: Any) -> tuple[Estimate, Float[Array, " K"]]:
+        """Return the most probable model, if it has a closed form, and each class's weight."""
+
+    @abc.abstractmethod
+    def with_patterns(self, patterns: Patterns) -> Self:
+        """Return a blank table over these patterns."""
+
+    @abc.abstractmethod
     def neutral(self, summary: Any) -> Self:
         """Return a new model placed on the data, with nothing yet that tells classes apart."""
 
@@ -93,6 +117,10 @@ class Classifier(Module):
     @abc.abstractmethod
     def check(self) -> None:
         """Refuse a prior that does not suit the model."""
+
+    def movable(self) -> Self:
+        """Mark the leaves that an optimiser may move."""
+        return jax.tree.map(lambda _: True, self).replace(units=False, prior=False)
 
     @property
     def scoring_block(self) -> int:
@@ -122,7 +150,7 @@ class Classifier(Module):
         if not is_traced(lost) and (count := np.asarray(lost).item()) != 0:
             if np.isnan(count):
                 raise data.blame()
-            message = f"Every class gives zero density to {count:.0f} of the rows of x"
+            message = f"The model gives zero density to {count:.0f} of the rows of x in every class"
             warnings.warn(
                 f"{message}, so they get the class proportions.", FitWarning, stacklevel=3
             )

@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxprob import lone_objectives
 from jaxprob.classifier import Classifier, Scorer
 from jaxprob.data.blocks import Block
 from jaxprob.data.boundary import Data, read
+from jaxprob.distributions.base import Distribution
 from jaxprob.generative.mixture import Mixture, log_marginal
 from jaxprob.numerics.groups import group_sums
 from jaxprob.numerics.safe import log_normalise
@@ -23,7 +25,12 @@ Model = TypeVar("Model", bound=Classifier)
 
 
 def log_likelihood(
-    model: Classifier, x: Any, y: Any = None, *, weights: Any = None, conditional: bool = False
+    model: Classifier | Distribution,
+    x: Any,
+    y: Any = None,
+    *,
+    weights: Any = None,
+    conditional: bool = False,
 ) -> Float[Array, ""]:
     """Return the weighted sum over rows of the model's log probability.
 
@@ -34,12 +41,14 @@ def log_likelihood(
     >>> bool(jp.log_likelihood(model, x, y) < jp.log_likelihood(model, x))
     True
     """
+    if isinstance(model, Distribution):
+        return _lone_sample(model, x, y, weights).log_likelihood()
     data = _read(model, x, y, weights, needs_labels=conditional)
     return _checked(_total(_fold(model, data, conditional)), data)
 
 
 def log_posterior(
-    model: Classifier,
+    model: Classifier | Distribution,
     x: Any,
     y: Any = None,
     *,
@@ -55,6 +64,9 @@ def log_posterior(
     >>> bool(jnp.isclose(jp.log_posterior(model, x, y), info.objective))
     True
     """
+    if isinstance(model, Distribution):
+        own = lone_objectives.log_prior(model, lone_objectives.resolve_prior(model, prior))
+        return _lone_sample(model, x, y, weights).log_likelihood() + own
     data = _read(model, x, y, weights, needs_labels=True)
     sums = _fold(model, data, conditional)
     if prior is not None:
@@ -67,16 +79,19 @@ def log_posterior(
 def partition(model: Model) -> tuple[Model, Model]:
     """Split a model into what an optimiser may move and the rest; `eqx.combine` joins them.
 
-    The rest is its units, its prior, and class proportions that were given.
+    The rest is its units, its prior, given class proportions, and the patterns and levels seen.
 
     >>> parameters, rest = jp.partition(jp.initialize(jp.logistic(), x, y))
     >>> [leaf.shape for leaf in jax.tree.leaves(parameters)]
     [(3, 4), (3,)]
     """
-    movable = jax.tree.map(lambda _: True, model).replace(units=False, prior=False)
-    if isinstance(model, Mixture) and model.given_proportions:
-        movable = movable.replace(logits=False)
-    return eqx.partition(model, movable)
+    return eqx.partition(model, model.movable())
+
+
+def _lone_sample(model: Distribution, x: Any, y: Any, weights: Any) -> lone_objectives.Sample:
+    if y is not None:
+        raise ValueError("y is given, but a distribution scores x alone.")
+    return lone_objectives.Sample.read(model, x, weights)
 
 
 def _read(model: Classifier, x: Any, y: Any, weights: Any, needs_labels: bool) -> Data:

@@ -1,5 +1,6 @@
 """Priors, and the estimators that take their place."""
 
+from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 import jax.numpy as jnp
@@ -7,6 +8,7 @@ import numpy as np
 from equinox import field
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxprob.distributions.conjugate import Conjugate
 from jaxprob.numerics.module import Module
 from jaxprob.numerics.tracing import is_traced
 
@@ -17,8 +19,9 @@ class Prior(Module):
     """A prior on some parts of a model. It replaces the default on those parts alone."""
 
 
-Priors = Prior | tuple[Prior, ...]
-P = TypeVar("P", bound=Prior)
+AnyPrior = Prior | Conjugate
+Priors = AnyPrior | tuple[AnyPrior, ...]
+P = TypeVar("P", bound=AnyPrior)
 
 
 class Flat(Prior):
@@ -46,6 +49,26 @@ class L2(Prior):
         asked = precision if intercept is True else intercept
         self.intercept = _within(asked, "L2's intercept precision", np.inf)
         self.unit = unit
+
+
+class Pseudocount(Prior):
+    """Add `count` to every count of a feature's outcomes: scikit-learn's alpha.
+
+    Class counts get none, unless `proportions` is True (the same count), a count of its own, or
+    one for each class.
+
+    >>> model, info = jp.fit(jp.naive_bayes("bernoulli"), x > 3, y, prior=jp.Pseudocount(0.5))
+    """
+
+    count: Float[Array, ""] | None
+    proportions: Float[Array, "..."] | None
+
+    def __init__(self, count: ArrayLike | None = None, proportions: Any = False) -> None:
+        asked = count if proportions is True else None if proportions is False else proportions
+        if count is None and asked is None:
+            raise TypeError("Pseudocount needs a count, or a count for proportions=.")
+        self.count = None if count is None else _within(count, "Pseudocount's count", np.inf)
+        self.proportions = None if asked is None else _within(asked, "proportions", np.inf, 1)
 
 
 class Shrinkage(Prior):
@@ -78,10 +101,10 @@ class Floor(Prior):
     unit: Float[Array, " d"]
 
 
-def as_tuple(prior: Priors | None) -> tuple[Prior, ...]:
+def as_tuple(prior: Priors | None) -> tuple[AnyPrior, ...]:
     priors = () if prior is None else tuple(prior) if isinstance(prior, tuple | list) else (prior,)
     for each in priors:
-        if not isinstance(each, Prior):
+        if not isinstance(each, AnyPrior):
             raise TypeError(f"prior must be like jp.L2(1.0), or a tuple of such; got {each!r}.")
     return priors
 
@@ -90,13 +113,13 @@ def select(prior: Priors, kind: type[P]) -> list[P]:
     return [each for each in as_tuple(prior) if isinstance(each, kind)]
 
 
-def combine(*priors: Prior) -> Priors:
+def combine(*priors: AnyPrior) -> Priors:
     return priors[0] if len(priors) == 1 else priors
 
 
-def refuse_others(prior: Priors, *kinds: type[Prior], remedy: str) -> None:
+def refuse_unreached(prior: Priors, reaches: Callable[[AnyPrior], bool], remedy: str) -> None:
     for each in as_tuple(prior):
-        if not isinstance(each, (Flat, *kinds)):
+        if not isinstance(each, Flat) and not reaches(each):
             raise ValueError(f"prior {type(each).__name__} reaches no part of this model. {remedy}")
 
 

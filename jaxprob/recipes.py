@@ -9,15 +9,18 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxprob.conditional.linear import Linear
-from jaxprob.conditional.links import BernoulliLink, Link, SoftmaxLink
+from jaxprob.conditional.links import Link, SoftmaxLink, default_link
 from jaxprob.conditional.model import Conditional
-from jaxprob.data.boundary import Schema
+from jaxprob.data.columns import KINDS, PATTERN, Declaration
 from jaxprob.data.labels import Labels
+from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units
 from jaxprob.fitting.recipe import Recipe
+from jaxprob.generative.building import blank_mixture, independent_columns
 from jaxprob.generative.gaussians import Gaussians
 from jaxprob.generative.mixture import Mixture
 from jaxprob.numerics.moments import Form
+from jaxprob.numerics.special import safe_log
 from jaxprob.numerics.tracing import is_traced
 
 Classes = int | Iterable[Any] | None
@@ -26,20 +29,58 @@ MAX_SOFTMAX_CLASSES = 8192
 
 
 def naive_bayes(
-    columns: str | None = None,
+    columns: str | Mapping[Any, str] | None = None,
     unbiased: bool = False,
     *,
     classes: Classes = None,
     proportions: Proportions = None,
+    levels: Any = None,
 ) -> Recipe:
-    """Columns are independent Gaussians within each class. `unbiased` divides by nₖ - 1.
+    """Columns are independent within each class, and a missing cell is left out.
 
-    >>> jp.fit(jp.naive_bayes(), x, y)[0].covariances.shape
+    `columns` is "gaussian", "bernoulli", "categorical", "multinomial" or "poisson"; or a mapping
+    from column to these, with Gaussian for the rest. `levels` declares the categorical ones': one
+    count for all, or a count or a list for each. `unbiased` divides variances by nₖ - 1.
+
+    >>> jp.fit(jp.naive_bayes({0: "poisson"}), x.round(), y)[0].means.shape
     (3, 4)
     """
-    if columns not in (None, "gaussian"):
-        raise ValueError(f"columns must be 'gaussian', not {columns!r}.")
-    return _gaussian("diag", unbiased, classes, proportions)
+    columns = columns or "gaussian"
+    for kind in columns.values() if isinstance(columns, Mapping) else [columns]:
+        if kind not in KINDS:
+            raise ValueError(f"columns must be one of {KINDS}, or a mapping to them; not {kind!r}.")
+    return _generative("diag", unbiased, classes, proportions, Declaration.read(columns, levels))
+
+
+def full_bayes(
+    *,
+    classes: Classes = None,
+    proportions: Proportions = None,
+    levels: Any = None,
+    capacity: int | None = None,
+) -> Recipe:
+    """Each class gives every pattern of binary or categorical columns its own probability.
+
+    `capacity` is the most distinct rows to store. By default there is room for all.
+
+    >>> jp.fit(jp.full_bayes(), x > 3, y)[0].table().shape
+    (2, 2, 2, 2, 3)
+    """
+    return _generative(
+        None, False, classes, proportions, Declaration.read(PATTERN, levels, capacity)
+    )
+
+
+def conditional_table(
+    *, classes: Classes = None, levels: Any = None, capacity: int | None = None
+) -> Recipe:
+    """Every pattern of binary or categorical columns has its own p(y | x).
+
+    >>> jp.fit(jp.conditional_table(), x > 3, y)[0].table().shape
+    (2, 2, 2, 2, 3)
+    """
+    columns = Declaration.read(PATTERN, levels, capacity)
+    return Recipe(Conditional, _build_table, _declare(classes), (), None, columns)
 
 
 def lda(
@@ -52,7 +93,7 @@ def lda(
     >>> jp.fit(jp.lda(proportions=[0.5, 0.25, 0.25]), x, y)[0].project(x).shape
     (150, 2)
     """
-    return _gaussian("tied", unbiased, classes, proportions)
+    return _generative("tied", unbiased, classes, proportions)
 
 
 def qda(
@@ -63,7 +104,7 @@ def qda(
     >>> jp.fit(jp.qda(), x, y)[0].covariances.shape
     (3, 4, 4)
     """
-    return _gaussian("full", unbiased, classes, proportions)
+    return _generative("full", unbiased, classes, proportions)
 
 
 def logistic(*, classes: Classes = None, reference: Any = None, intercept: bool = True) -> Recipe:
@@ -84,21 +125,38 @@ def logistic(*, classes: Classes = None, reference: Any = None, intercept: bool 
     return Recipe(Conditional, _build_logistic, _declare(classes), options)
 
 
-def _gaussian(form: Form, unbiased: bool, classes: Classes, proportions: Any) -> Recipe:
+def _generative(
+    form: Form | None,
+    unbiased: bool,
+    classes: Classes,
+    proportions: Any,
+    columns: Declaration | None = None,
+) -> Recipe:
     keys = None
     if hasattr(proportions, "items"):
         keys, proportions = zip(*proportions.items(), strict=True)
     options = ("form", form), ("unbiased", _flag(unbiased, "unbiased")), ("keys", keys)
-    return Recipe(Mixture, _build_gaussian, _declare(classes), options, _read(proportions))
+    return Recipe(Mixture, _build_mixture, _declare(classes), options, _read(proportions), columns)
 
 
-def _build_gaussian(
-    schema: Schema, units: Units, proportions: Any, form: Form, unbiased: bool, keys: Any
+def _build_mixture(
+    schema: Schema, units: Units, proportions: Any, form: Form | None, unbiased: bool, keys: Any
 ) -> Mixture:
     count = len(schema.labels)
-    logits = jnp.zeros(count) if proportions is None else _logits(proportions, keys, schema.labels)
-    family = Gaussians.standard(count, schema.columns, form, unbiased)
-    return Mixture((), units, schema, logits, family, given_proportions=proportions is not None)
+    family: Any = None  # a table gets its components with its patterns
+    if form == "diag":
+        family = independent_columns(count, schema.groups, unbiased)
+    elif form is not None:
+        family = Gaussians.standard(count, schema.columns, form, unbiased)
+    model = blank_mixture(schema, units, family)
+    if proportions is None:
+        return model
+    return model.replace(logits=_logits(proportions, keys, schema.labels), given_proportions=True)
+
+
+def _build_table(schema: Schema, units: Units, _: None) -> Conditional:
+    function: Any = None  # it comes with the patterns
+    return Conditional((), units, schema, function, default_link(len(schema.labels)))
 
 
 def _build_logistic(
@@ -120,7 +178,7 @@ def _link(labels: Labels, reference: Any) -> Link:
     if isinstance(reference, bool) and not isinstance(labels.values[0], bool):
         reference = labels.values[-1] if reference else None
     if reference is None:
-        return BernoulliLink() if len(labels) == 2 else SoftmaxLink()
+        return default_link(len(labels))
     if reference not in labels.values:
         raise ValueError(
             f"reference is {reference!r}, which is not one of the classes {labels}. "
@@ -137,8 +195,7 @@ def _logits(proportions: Float[Array, " K"], keys: Any, labels: Labels) -> Float
         )
     if keys is not None:
         proportions = proportions[np.array([keys.index(label) for label in labels.values])]
-    zero = proportions == 0
-    return jax.nn.log_softmax(jnp.where(zero, -jnp.inf, jnp.log(jnp.where(zero, 1, proportions))))
+    return jax.nn.log_softmax(safe_log(proportions))
 
 
 def _read(proportions: Any) -> Any:

@@ -1,29 +1,63 @@
 """The table of models. A new row gets every test in test_every_model.py."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
+import numpy as np
 
 import jaxprob as jp
 from tests.oracles import overlapping
 
 
 class Row(NamedTuple):
+    """`cells` turns continuous columns into the model's own. `declared` is what a trace needs."""
+
     recipe: Callable
     classes: int = 3
     method: Any = None
-    draw: Callable = overlapping
-    continuous: bool = True
+    cells: Callable | None = None
+    declared: tuple = ()
+
+    @property
+    def continuous(self):
+        return self.cells is None
 
     def data(self, rows=120, seed=0):
-        return self.draw(rows, classes=self.classes, seed=seed)
+        x, y = overlapping(rows, classes=self.classes, seed=seed)
+        return x if self.continuous else self.cells(x).astype(float), y
 
     def fit(self, x, y, **options):
         return jp.fit(self.recipe(), x, y, method=self.method, **options)
 
     def fit_declared(self, x, y, **options):
-        return jp.fit(self.recipe(classes=self.classes), x, y, method=self.method, **options)
+        recipe = self.recipe(classes=self.classes, **dict(self.declared))
+        return jp.fit(recipe, x, y, method=self.method, **options)
 
 
+def binary(x):
+    return x > 0
+
+
+def three_levels(x):
+    return np.digitize(x, [-0.5, 0.5])
+
+
+def counts(x):
+    return np.floor(np.exp(x / 2) * 2)
+
+
+def mixed(x):
+    holes = np.arange(x.size).reshape(x.shape) % 11 == 5
+    cells = np.c_[counts(x[:, 0]), x[:, 1], three_levels(x[:, 2]), binary(x[:, 3])]
+    return np.where(holes, np.nan, cells)
+
+
+def naive_bayes(columns):
+    return functools.partial(jp.naive_bayes, columns)
+
+
+MIXED = {0: "poisson", 2: "categorical", 3: "bernoulli"}
 MODELS = {
     "naive_bayes": Row(jp.naive_bayes),
     "lda": Row(jp.lda),
@@ -31,4 +65,11 @@ MODELS = {
     "logistic": Row(jp.logistic, classes=2),
     "softmax": Row(jp.logistic),
     "softmax_lbfgs": Row(jp.logistic, method=jp.FullBatch()),
+    "bernoulli": Row(naive_bayes("bernoulli"), cells=binary),
+    "categorical": Row(naive_bayes("categorical"), cells=three_levels, declared=(("levels", 3),)),
+    "multinomial": Row(naive_bayes("multinomial"), cells=counts),
+    "poisson": Row(naive_bayes("poisson"), cells=counts),
+    "mixed": Row(naive_bayes(MIXED), cells=mixed, declared=(("levels", 3),)),
+    "full_bayes": Row(jp.full_bayes, cells=binary, declared=(("levels", 2),)),
+    "conditional_table": Row(jp.conditional_table, 2, cells=binary, declared=(("levels", 2),)),
 }

@@ -2,12 +2,15 @@
 
 import functools
 
+import jax
 import numpy as np
 import pytest
 from scipy.special import expit, log_softmax
 
 import jaxprob as jp
 from tests.oracles import assert_close, blobs, gaussian_posterior, softmax_optimum
+
+KEY = jax.random.key(0)
 
 
 def fitted(recipe, x, y, **options):
@@ -126,3 +129,90 @@ def test_softmax_far_query():
     assert model.predict_proba([[2000.0]]).tolist() == [[0, 0, 1]]
     scores = 2000.0 * np.asarray(model.coefficients, float)[:, 0] + np.asarray(model.intercept)
     assert_close(model.predict_log_proba([[2000.0]])[0], log_softmax(scores), rtol=1e-5)
+
+
+def test_catnb_unseen_category():
+    x, y = np.array([[0, 0], [0, 1], [0, 0], [1, 1], [1, 0], [1, 1]]), [0, 0, 0, 1, 1, 1]
+    assert_close(fitted(jp.naive_bayes("categorical"), x, y).predict_proba([[0, 7]]), [[0.8, 0.2]])
+
+
+def test_catnb_zero_weight_category():
+    x, y = np.array([[0], [0], [0], [1], [1], [9]]), [0, 0, 0, 0, 1, 1]
+
+    def probabilities(weights):
+        model, _ = jp.fit(jp.naive_bayes("categorical"), x, y, weights=weights)
+        return model.predict_proba([[1], [9]])
+
+    weights = np.array([1, 1, 1, 1, 1, 0.0])
+    for call in (probabilities, jax.jit(probabilities)):
+        assert_close(call(weights), [[2 / 3, 1 / 3], [0.8, 0.2]])
+
+
+@pytest.mark.parametrize("columns", ["multinomial", "bernoulli", "categorical", "poisson"])
+def test_nb_no_smoothing(columns):
+    x, y = np.array([[1, 0], [1, 0], [0, 1], [0, 1.0]]), [0, 0, 1, 1]
+    model = fitted(jp.naive_bayes(columns), x, y, prior=jp.Flat())
+    assert model.predict_proba([[1, 0.0]]).tolist() == [[1, 0]]
+    with pytest.warns(jp.FitWarning, match="zero density to 1 of the rows"):
+        assert_close(model.predict_proba([[1, 1]]), [[0.5, 0.5]])
+
+
+@pytest.mark.parametrize("sampler", [jp.Categorical, jp.AliasTable])
+def test_choice_draws_impossible_item(sampler):
+    rng = np.random.default_rng(0)
+    p = rng.random(2_000_000) * (rng.random(2_000_000) < 0.5)
+    p = (p / p.sum()).astype(np.float32)
+    table = sampler.from_probs(p)
+    assert p[np.asarray(table.sample(KEY, (1_000_000,)))].all()
+    assert_close(table.probs, p, 0, 1e-5)
+
+
+def test_choice_too_few_items():
+    with pytest.raises(ValueError, match="3 distinct items: only 2"):
+        jp.Categorical.from_probs([0.5, 0.5, 0, 0]).sample_distinct(KEY, 3)
+
+
+@pytest.mark.parametrize("sampler", [jp.Categorical, jp.AliasTable])
+def test_categorical_memory(sampler):
+    draw = jax.jit(lambda p: sampler.from_probs(p).sample(KEY, (100_000,)))
+    compiled = draw.lower(jax.ShapeDtypeStruct((100_000,), np.float32)).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 2**25
+
+
+@pytest.mark.parametrize("sampler", [jp.Categorical, jp.AliasTable])
+def test_categorical_negative_probability(sampler):
+    p = np.array([0.7, -0.2, 0.5])
+    with pytest.raises(ValueError, match=r"probs\[1\] is -0.2.*negative"):
+        sampler.from_probs(p)
+    draw = jax.jit(lambda p: sampler.from_probs(p).sample(KEY, (5,)))
+    assert draw(p).tolist() == draw(0 * p).tolist() == [3] * 5
+
+
+def test_entropy_and_kl_of_a_masked_class():
+    logits, target = np.array([0, np.log(3), -np.inf]), jp.Categorical.from_probs([0.5, 0.5, 0])
+    entropy = jax.value_and_grad(lambda logits: jp.Categorical(logits).entropy())(logits)
+    assert_close(np.hstack(entropy), [0.56234, 0.20599, -0.20599, 0])
+    kl = jax.value_and_grad(lambda logits: target.kl(jp.Categorical(logits)))(logits)
+    assert_close(np.hstack(kl), [0.14384, -0.25, 0.25, 0])
+
+
+def test_dirichlet_small_alpha():
+    draws = jp.Dirichlet(np.full(3, 1e-3)).sample(KEY, (20_000,))
+    assert_close((draws**2).sum(1).mean(), 0.99801, 0.003)
+
+
+def test_dirichlet_scores_own_draws():
+    dirichlet = jp.Dirichlet([5, 5, 0.01])
+    assert np.isfinite(dirichlet.log_prob(dirichlet.sample(KEY, (2000,)))).all()
+    scores = dirichlet.log_prob_of_log(dirichlet.sample_log(KEY, (2000,)))
+    assert_close(scores.mean(), -dirichlet.entropy(), 4 * 99 / 2000**0.5)
+
+
+def test_dirichlet_boundary():
+    found = jp.Dirichlet([[0.5, 2, 2], [1, 1, 1], [2, 2, 2]]).log_prob([0, 0.25, 0.75])
+    assert_close(found, [np.inf, np.log(2), -np.inf])
+
+
+def test_dirichlet_large_alpha():
+    x = np.array([0.25, 0.25, 0.5])
+    assert_close(jp.Dirichlet(4e6 * x).log_prob(x), 15.097, 1e-3)

@@ -170,3 +170,35 @@ def test_mixture_logistic(check):
         density[centre.y] += multivariate_normal([centre.x1, centre.x2], 0.2).pdf(lattice)
     wrong = np.where(model.predict(lattice) == 1, density[0], density[1])
     check("mixture_logit_errors", [errors(model, data)[0] / 200, wrong.sum() / density.sum()])
+
+
+def coded(frame):
+    return frame.apply(lambda column: column.astype("category").cat.codes).replace(-1, np.nan)
+
+
+@pytest.mark.parametrize(("name", "prior"), [("nb", jp.Flat()), ("nb_add1", jp.Dirichlet(2))])
+def test_votes(check, name, prior):
+    x, y = load("house_votes_84.csv", "Class")
+    data = coded(x), y
+    model = fitted(jp.naive_bayes("categorical"), data, prior)
+    check(f"votes_{name}_confusion", confusion(model, *data))
+    check(f"votes_{name}_logloss", log_loss(model, data))
+
+
+@pytest.mark.parametrize("name", ["skip", "level"])
+def test_mushroom(check, name):
+    x, y = load("mushroom.csv", "class")
+    data = coded(x.fillna("missing") if name == "level" else x), y
+    model = fitted(jp.naive_bayes("categorical"), data, jp.Pseudocount(1))
+    check(f"mushroom_nb_{name}_errors", errors(model, data)[0])
+    check(f"mushroom_nb_{name}_logloss", log_loss(model, data))
+
+
+@pytest.mark.parametrize("name", ["multinomial", "bernoulli"])
+def test_sms(check, name):
+    rows, columns, counts = pd.read_csv(DATA / "sms_counts.csv.gz").to_numpy().T
+    x, y = np.zeros((5574, 7363), np.uint8), pd.read_csv(DATA / "sms_labels.csv").iloc[:, -1]
+    x[rows, columns] = counts if name == "multinomial" else 1
+    model = fitted(jp.naive_bayes(name), (x[:4000], y[:4000]), jp.Pseudocount(1))
+    check(f"sms_{name}_confusion", confusion(model, x[4000:], y[4000:]))
+    check(f"sms_{name}_logloss", log_loss(model, (x[4000:], y[4000:])))

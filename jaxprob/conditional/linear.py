@@ -1,15 +1,30 @@
 """The linear function."""
 
+from typing import Self
+
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
+from jaxprob.classifier import Scorer, Scores
+from jaxprob.conditional.function import Function
+from jaxprob.conditional.links import Link
+from jaxprob.data.blocks import Block, block_rows
+from jaxprob.data.rows import Rows
 from jaxprob.data.units import Units
 from jaxprob.numerics.linalg import einsum
-from jaxprob.numerics.module import Module
+from jaxprob.numerics.moments import Moments
 from jaxprob.numerics.reductions import total
+from jaxprob.priors import L2, Priors, refuse_unreached, select
+
+# The default prior gives the linear predictor of independent columns this variance.
+PRIOR_VARIANCE = 25.0
+# A stronger penalty would pin a coefficient no better, and could overflow.
+_LARGEST_PRECISION = 1e30
 
 
-class Linear(Module):
+class Linear(Function):
     """weights @ x + bias, in a model's units. With no bias, it is 0 at the user's origin."""
 
     weights: Float[Array, "M d"]
@@ -22,6 +37,32 @@ class Linear(Module):
             outputs = einsum("md,nd->mn", self.weights, x)
         return outputs if self.bias is None else outputs + self.bias[:, None]
 
+    def scorer(self, link: Link, prior: Priors, units: Units) -> Scorer:
+        return _Logits(self.placed(units), link)
+
+    def collect(self, rows: Rows, classes: int) -> Moments:
+        return rows.fold(_summarise, np.arange(classes), block=block_rows(self.weights.shape[1]))
+
+    def with_default(self, prior: Priors, summary: Moments, units: Units) -> Priors:
+        """With no prior, use N(0, 25 / d) on standardised coefficients."""
+        if prior != ():
+            return prior
+        return L2(len(units.scale) / PRIOR_VARIANCE * summary.total_variance(), unit=units.scale)
+
+    def log_prior(self, link: Link, prior: Priors, units: Units) -> Float[Array, ""]:
+        values = jnp.column_stack([self.weights, self.intercept(units)])
+        return -(precisions(prior, units) * values * values).sum() / 2
+
+    def check(self, prior: Priors, classes: int) -> None:
+        refuse_unreached(prior, lambda each: isinstance(each, L2), "Linear models take L2 or Flat.")
+        columns = self.weights.shape[1]
+        for penalty in select(prior, L2):
+            if penalty.precision.shape not in ((), (columns,)):
+                raise ValueError(
+                    f"L2 has {len(penalty.precision)} precisions, but x has {columns} columns. "
+                    "Give one number, or one for each column."
+                )
+
     def placed(self, units: Units) -> "Linear":
         """Return the function of x in these units, for which an absent bias has to be supplied."""
         return Linear(self.weights, self._at_offset(units)) if self.bias is None else self
@@ -32,10 +73,33 @@ class Linear(Module):
             return jnp.zeros_like(self.weights[..., 0])
         return self.bias - self._at_offset(units)
 
-    def mapped(self, stretch: Float[Array, " d"], shift: Float[Array, " d"]) -> "Linear":
-        """Return the function that gives the same values from x · stretch + shift."""
+    def mapped(self, stretch: Float[Array, " d"], shift: Float[Array, " d"]) -> Self:
         weights = self.weights / stretch
-        return Linear(weights, None if self.bias is None else self.bias - (weights * shift).sum(1))
+        bias = None if self.bias is None else self.bias - (weights * shift).sum(1)
+        return self.replace(weights=weights, bias=bias)
 
     def _at_offset(self, units: Units) -> Float[Array, " M"]:
         return (self.weights * units.offset[..., None, :]).sum(-1)
+
+
+def precisions(prior: Priors, units: Units) -> Float[Array, " d+1"]:
+    """Return the prior precision of each weight, in these units, and of the intercept."""
+    scale = jax.lax.stop_gradient(units.scale)
+    summed = jnp.zeros(len(scale) + 1)
+    for penalty in select(prior, L2):
+        ratio = (1 if penalty.unit is None else penalty.unit) / scale
+        summed += jnp.append(penalty.precision * ratio * ratio, penalty.intercept)
+    return jnp.minimum(summed, _LARGEST_PRECISION)
+
+
+class _Logits(Scorer):
+    function: Linear
+    link: Link
+
+    def __call__(self, x: Float[Array, "rows d"]) -> Scores:
+        outputs = self.function(x)
+        return self.link.logits(jnp.where(jnp.isfinite(outputs), outputs, jnp.nan))
+
+
+def _summarise(classes: Array, block: Block) -> Moments:
+    return Moments.collect(*block, len(classes), "diag")

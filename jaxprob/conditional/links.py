@@ -61,6 +61,10 @@ class SoftmaxLink(Link):
         return _log_share(logits, y == jnp.arange(len(logits))[:, None])
 
 
+def default_link(classes: int) -> Link:
+    return BernoulliLink() if classes == 2 else SoftmaxLink()
+
+
 @jax.custom_jvp
 def _log_sigmoid(margin: Array) -> Array:
     return jnp.minimum(margin, 0) - jnp.log1p(jnp.exp(-jnp.abs(margin)))

@@ -8,21 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxprob.data import checks
+from jaxprob.data.columns import Declaration, recode
 from jaxprob.data.host_rows import HostRows
 from jaxprob.data.labels import Labels, as_label_array
-from jaxprob.data.matrix import Names, as_numbers, read_matrix
+from jaxprob.data.matrix import as_numbers, read_matrix
 from jaxprob.data.rows import DeviceRows, Rows
+from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units, has_large_offset, refuse_lost_digits
 from jaxprob.numerics.tracing import float_type, is_traced, under_transformation
-
-
-@dataclasses.dataclass(frozen=True, slots=True)
-class Schema:
-    """What a model knows of its data: the classes, and the count and names of the columns."""
-
-    labels: Labels
-    columns: int
-    names: Names | None
 
 
 @dataclasses.dataclass(slots=True)
@@ -33,16 +26,20 @@ class Data:
     y: Any
     weights: Any
     schema: Schema
+    fitting: bool = False
 
     def choose_units(self) -> Units:
-        return Units.choose(self.x, self.weights)
+        if (group := self.schema.continuous) is None:
+            return Units.plain(self.schema.columns)
+        units = Units.choose(self.x, self.weights)
+        return units if len(self.schema.groups) < 2 else units.only(group.columns)
 
     def rows(self, units: Units) -> Rows:
         """Return the rows, converted to `units` as they are read."""
         if under_transformation():
             self.check_values()  # the result cannot be inspected afterwards
         elif isinstance(self.x, np.ndarray):
-            return HostRows(self.x, self.y, self.weights, self.schema.labels, units)
+            return HostRows(self.x, self.y, self.weights, self.schema, units)
         x, y, residue, dtype = self.x, self.y, None, float_type()
         if isinstance(x, np.ndarray):
             with np.errstate(all="ignore"):
@@ -53,6 +50,11 @@ class Data:
                     residue = (self.x - x).astype(dtype)
         elif not np.can_cast(x.dtype, dtype) and x.dtype == jnp.int32:
             x, residue = x & ~255, (x & 255).astype(dtype)  # two parts that float32 holds exactly
+        x = jnp.asarray(x)
+        for column, levels in self.schema.recoded:
+            codes = recode(np if isinstance(self.x, np.ndarray) else jnp, self.x[:, column], levels)
+            x = x.astype(dtype).at[:, column].set(codes.astype(dtype))
+            residue = None if residue is None else jnp.asarray(residue).at[:, column].set(0)
         if y is not None:
             labels = self.schema.labels
             y = labels.encode_on_device(y) if is_traced(y) else labels.encode(y).astype(np.int32)
@@ -73,7 +75,7 @@ class Data:
             checks.check_labels(self.y, self.weights, self.schema.labels)
         if not is_traced(self.x):
             with jax.ensure_compile_time_eval():
-                checks.check_cells(self.x, self.weights, self.schema.names)
+                checks.check_cells(self.x, self.weights, self.schema, self.fitting)
 
     def blame(self) -> ValueError:
         """Return or raise the error that explains a NaN result."""
@@ -89,13 +91,15 @@ def read(x: Any, y: Any, weights: Any, schema: Schema) -> Data:
             f"x has {x.shape[1]} columns, but the model has {schema.columns}. "
             "Give the columns that it was fitted on, in the same order."
         )
-    return Data(x, _read_labels(y, len(x)), _read_weights(weights, len(x)), schema)
+    return Data(x, _read_labels(y, len(x)), read_weights(weights, len(x)), schema)
 
 
-def read_new(x: Any, y: Any, weights: Any, labels: Labels | None) -> Data:
+def read_new(
+    x: Any, y: Any, weights: Any, labels: Labels | None, columns: Declaration | None = None
+) -> Data:
     """Read data for a new model, whose classes are `labels` or else those in `y`."""
     x, names = read_matrix(x)
-    y, weights = _read_labels(y, len(x)), _read_weights(weights, len(x))
+    y, weights = _read_labels(y, len(x)), read_weights(weights, len(x))
     if labels is None:
         if is_traced(y):
             raise ValueError(
@@ -103,7 +107,8 @@ def read_new(x: Any, y: Any, weights: Any, labels: Labels | None) -> Data:
                 "as a count or as the labels in order: for example, classes=3."
             )
         labels = Labels.find(y, None if is_traced(weights) else weights)
-    return Data(x, y, weights, Schema(labels, x.shape[1], names))
+    groups = () if columns is None else columns.groups(x, weights, names)
+    return Data(x, y, weights, Schema(labels, x.shape[1], names, groups))
 
 
 def _read_labels(y: Any, rows: int) -> Any:
@@ -112,7 +117,7 @@ def _read_labels(y: Any, rows: int) -> Any:
     return _one_per_row(y if is_traced(y) else as_label_array(y), rows, "y")
 
 
-def _read_weights(weights: Any, rows: int) -> Any:
+def read_weights(weights: Any, rows: int) -> Any:
     if weights is None:
         return None
     if is_traced(weights):

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from jaxprob.data.columns import PATTERN, Group
 from jaxprob.data.labels import UNKNOWN, Labels, is_missing
 from jaxprob.data.matrix import Names
+from jaxprob.data.schema import Schema
 from jaxprob.numerics.tracing import float_type
 
 _SCAN_CELLS = 2**22
@@ -26,16 +28,37 @@ def check_weights(weights: np.ndarray) -> None:
         )
 
 
-def check_cells(x: Any, weights: np.ndarray | None, names: Names | None) -> None:
-    for start, part, kept in _parts(x, weights, x.shape[1]):
-        bad = ~np.isfinite(part) & kept[:, None]
-        if bad.any():
-            row, column = np.argwhere(bad)[0]
-            fault = "NaN (a missing value)" if np.isnan(part[row, column]) else "an infinite value"
-            raise ValueError(
-                f"x holds {fault} at row {start + row}, {name_column(column, names)}. "
-                "Fill it in, or drop the row."
-            )
+def check_cells(x: Any, weights: np.ndarray | None, schema: Schema, fitting: bool) -> None:
+    groups = schema.groups or (Group("complete", range(x.shape[1])),)
+    parts = ((*part, group) for part in _parts(x, weights, x.shape[1]) for group in groups)
+    for start, part, kept, group in parts:
+        values = group.take(part)
+        with np.errstate(invalid="ignore"):
+            for bad, fault, remedy in _faults(values, group, fitting):
+                if (bad := bad & kept[:, None]).any():
+                    row, column = np.argwhere(bad)[0]
+                    place = name_column(group.columns[column], schema.names)
+                    fault = fault.format(values[row, column])
+                    raise ValueError(f"x holds {fault} at row {start + row}, {place}. {remedy}")
+
+
+def _faults(x: np.ndarray, group: Group, fitting: bool) -> Iterator[tuple[np.ndarray, str, str]]:
+    """Yield the cells that have each fault, with its name and its remedy."""
+    kind, present = group.kind, ~np.isnan(x)
+    yield np.isinf(x), "an infinite value", "Replace it, or drop the row."
+    if kind in ("complete", PATTERN):
+        yield ~present, "NaN (a missing value)", "Fill it in, drop the row, or use naive_bayes()."
+    if kind == "bernoulli":
+        remedy = "A Bernoulli column holds only 0 or 1: for counts, pass x > 0."
+        yield present & (x != 0) & (x != 1), "{}", remedy
+    if kind in ("multinomial", "poisson"):
+        yield x < 0, "a negative count, {},", f"A {kind} column holds none."
+    if kind in ("poisson", "categorical", PATTERN):
+        what = "count" if kind == "poisson" else "category code"
+        yield present & (x % 1 != 0), f"a fractional {what}, {{}},", "It must be a whole number."
+    if fitting and group.levels:
+        known = np.column_stack([np.isin(*pair) for pair in zip(x.T, group.levels, strict=True)])
+        yield present & ~known, "{}, which is not a level,", "Declare every level with levels=."
 
 
 def check_labels(y: np.ndarray, weights: np.ndarray | None, labels: Labels) -> None:
@@ -59,7 +82,7 @@ def describe_overflow(x: Any, weights: np.ndarray | None, names: Names | None) -
     """Blame the column whose size is furthest from 1."""
     sizes = np.zeros(x.shape[1])
     for _, part, kept in _parts(x, weights, x.shape[1]):
-        sizes = np.maximum(sizes, np.abs(part[kept].astype(float)).max(0, initial=0))
+        sizes = np.fmax(sizes, np.fmax.reduce(np.abs(part[kept].astype(float)), initial=0))
     column = np.abs(np.log(np.where(sizes > 0, sizes, 1))).argmax()
     found = f"x reaches {sizes[column]:.3g} in {name_column(column, names)}"
     if weights is not None:

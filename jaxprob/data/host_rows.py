@@ -10,8 +10,9 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxprob.data.blocks import block_rows, chunk_rows, padded_rows
-from jaxprob.data.labels import Labels
+from jaxprob.data.columns import recode
 from jaxprob.data.rows import DeviceRows
+from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units
 from jaxprob.numerics.sums import merge_trees
 from jaxprob.numerics.tracing import float_type
@@ -30,7 +31,7 @@ class HostRows:
     x: np.ndarray
     y: np.ndarray | None
     weights: np.ndarray | None
-    labels: Labels
+    schema: Schema
     units: Units
 
     def fold(self, summarise: Callable[..., T], *args: Any, block: int) -> T:
@@ -80,12 +81,15 @@ class HostRows:
         part, dtype = slice(start, start + capacity), float_type()
         x: Any = self.x[part]
         size: Any = np.int32(len(x))
-        if not (size == capacity and self.units.is_plain and _usable_in_place(x, dtype)):
+        as_given = self.units.is_plain and not self.schema.recoded
+        if not (size == capacity and as_given and _usable_in_place(x, dtype)):
             x, source = _empty((capacity, x.shape[1]), dtype), x
             self.units.apply_on_host(source, out=x[:size])
+            for column, levels in self.schema.recoded:
+                x[:size, column] = recode(np, source[:, column], levels)
         y = weights = None
         if self.y is not None:
-            y = _padded(self.labels.encode(self.y[part]), capacity, np.dtype(np.int32))
+            y = _padded(self.schema.labels.encode(self.y[part]), capacity, np.dtype(np.int32))
         if self.weights is not None:
             weights = _padded(self.weights[part], capacity, dtype)
         return DeviceRows(x, y, weights, size)

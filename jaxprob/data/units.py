@@ -30,6 +30,19 @@ class Units(Module):
     scale: Float[Array, " d"]
 
     @classmethod
+    def plain(cls, columns: int) -> "Units":
+        return _plain(columns, float_type())
+
+    def only(self, columns: Any) -> "Units":
+        """Leave all other columns as they are."""
+        xp, kept = (
+            jnp if is_traced(self.scale) else np,
+            np.isin(np.arange(len(self.scale)), columns),
+        )
+        parts: Any = xp.where(kept, self.origin, 0), xp.where(kept, self.scale, 1)
+        return Units(*parts)
+
+    @classmethod
     def choose(cls, x: Any, weights: Any) -> "Units":
         """Choose units from a few of the rows that have weight. A handful may be wild."""
         dtype = float_type()
@@ -40,7 +53,7 @@ class Units(Module):
                 return _device_units(x, weights)
             if is_traced(weights):
                 return _device_units(x.astype(dtype, copy=False), weights)
-            origin, scale = _locate(np, x[_sample_rows(len(x), weights)].astype(float))
+            origin, scale = _locate(np, _host_sample(x, weights))
             if not origin.any() and (scale == 1).all():
                 return _plain(x.shape[1], dtype)
             rounded = origin.astype(dtype)
@@ -115,13 +128,21 @@ def refuse_lost_digits(column: np.ndarray, name: str, bits: int) -> None:
 def has_large_offset(x: np.ndarray) -> bool:
     """Tell whether narrowing x as it stands could blur a column."""
     with _IGNORE_ERRORS():
-        return len(x) > 0 and _locate(np, x[_sample_rows(len(x), None)].astype(float))[0].any()
+        return len(x) > 0 and _locate(np, _host_sample(x, None))[0].any()
 
 
 @functools.cache
 def _plain(columns: int, dtype: np.dtype) -> Units:
     parts: Any = np.zeros((2, columns), dtype), np.ones(columns, dtype)
     return Units(*parts)
+
+
+def _host_sample(x: np.ndarray, weights: Any) -> np.ndarray:
+    sample = x[_sample_rows(len(x), weights)].astype(float)
+    for column in np.isnan(np.fmax.reduce(sample)).nonzero()[0]:  # these are mostly missing
+        present = (x[:, column] == x[:, column]) * (1 if weights is None else weights)
+        sample[:, column] = x[_sample_rows(len(x), present), column]
+    return sample
 
 
 def _sample_rows(count: int, weights: Any) -> np.ndarray:
@@ -145,10 +166,11 @@ def _device_units(x: Any, weights: Any) -> Units:
 def _locate(xp: Any, sample: Any) -> tuple[Any, Any]:
     """Return an origin and a scale, with NumPy or `jax.numpy` as `xp`."""
     groups = sample.reshape(_SAMPLE_GROUPS, -1, sample.shape[1])
-    lows, highs = groups.min(1), groups.max(1)
-    spread = (highs - lows).min(0)
-    spread = xp.where(spread > 0, spread, highs.max(0) - lows.min(0))
-    origin = xp.minimum(xp.maximum(0, lows.max(0)), highs.min(0))
+    least, most = (np.fmin.reduce, np.fmax.reduce) if xp is np else (jnp.nanmin, jnp.nanmax)
+    lows, highs = least(groups, 1), most(groups, 1)
+    spread = least(highs - lows, 0)
+    spread = xp.where(spread > 0, spread, most(highs, 0) - least(lows, 0))
+    origin = xp.fmin(xp.fmax(0, most(lows, 0)), least(highs, 0))
     size = abs(origin)
     exponent = xp.frexp(xp.where(spread > 0, spread, size))[1]
     # A column that looks constant may hold 64-bit integers that vary in their last digits.

@@ -30,7 +30,7 @@ class Columns(NamedTuple):
 
     @classmethod
     def of(cls, model: Conditional, moments: Moments, weight: Array) -> "Columns":
-        centre, has_intercept = moments.overall_mean(), model.function.bias is not None
+        centre, has_intercept = moments.overall_mean(), model.linear.bias is not None
         spreads = moments.total_variance()
         # A mean this small next to the spread may be an outlier's doing, and far from other rows.
         centre = jnp.where(10 * centre**2 < spreads, 0, centre)
@@ -118,7 +118,7 @@ class Coordinates(NamedTuple):
         return centred.mapped(jnp.ones(()), self.columns.centre)
 
     def locate(self, model: Conditional) -> Position:
-        function, units = model.function, model.units
+        function, units = model.linear, model.units
         coefficients = jnp.column_stack([function.weights, function.intercept(units)])
         at_centre = function.placed(units)(self.columns.centre[None])[:, 0]
         parts = jax.tree.map(model.link.logits, (coefficients, at_centre))

@@ -7,22 +7,25 @@ from jaxtyping import PRNGKeyArray
 
 from jaxprob.classifier import Classifier
 from jaxprob.data.boundary import Data
+from jaxprob.data.patterns import Patterns
 from jaxprob.data.rows import Rows
 from jaxprob.fitting.closed_form import ClosedForm
 from jaxprob.fitting.costs import Size
 from jaxprob.fitting.full_batch import FullBatch
+from jaxprob.fitting.lone import fit_distribution, is_distribution
 from jaxprob.fitting.method import Info, Method
 from jaxprob.fitting.newton import Newton
 from jaxprob.fitting.recipe import Recipe, Start, kind_of, read_labelled
 from jaxprob.fitting.report import refuse_unfit, report
 from jaxprob.numerics.status import Status
+from jaxprob.numerics.sums import all_finite
 from jaxprob.priors import Priors
 
 _CLOSED_FORM, _NEWTON, _LBFGS = ClosedForm(), Newton(), FullBatch()
 
 
 def fit(
-    recipe_or_model: Recipe | Classifier,
+    recipe_or_model: Any,
     x: Any,
     y: Any = None,
     *,
@@ -35,12 +38,19 @@ def fit(
     """Maximise Σᵢ weightsᵢ · log p(rowᵢ) + log prior, and return `(model, info)`.
 
     A model given in place of a recipe is a warm start, and keeps its prior unless another is
-    given. `key` seeds methods that draw random numbers, which those for these models do not.
+    given. A distribution, or its class, is fitted to x alone.
+    `key` seeds methods that draw random numbers, which those for these models do not.
 
     >>> model, info = jp.fit(jp.qda(), x, y)
     >>> bool(info.converged), model.predict_proba(x).shape
     (True, (150, 3))
     """
+    if is_distribution(recipe_or_model):
+        if y is not None or not isinstance(method, ClosedForm | None):
+            raise ValueError("A distribution is fitted to x alone: leave out y and method.")
+        model, info = fit_distribution(recipe_or_model, x, weights, prior)
+        report(info.status, None)
+        return model, info
     data, rows, start = _prepare(recipe_or_model, x, y, weights, prior)
     method = _choose(method, kind_of(recipe_or_model), data)
     model, info = method.run(rows, start, bool(progress))
@@ -74,12 +84,17 @@ def _prepare(
     data = read_labelled(source, x, y, weights)
     refuse_unfit(data, declared=not isinstance(source, Recipe) or source.classes is not None)
     units = data.choose_units()
-    return data, data.rows(units), Start.of(source, prior, units, data.schema)
+    rows, start = data.rows(units), Start.of(source, prior, units, data.schema)
+    if data.schema.is_table:
+        capacity = getattr(getattr(source, "columns", None), "capacity", None)
+        patterns = Patterns.find(rows, len(data.x), data.schema.groups[0], capacity)
+        start = start._replace(patterns=patterns)
+    return data, rows, start
 
 
 def _choose(method: Method | None, kind: type[Classifier], data: Data) -> Method:
     if method is None:
-        if issubclass(kind, ClosedForm.fits):
+        if _CLOSED_FORM.fits(kind, data.schema):
             return _CLOSED_FORM
         size = Size(len(data.x), data.schema.columns + 1, len(data.schema.labels))
         return _NEWTON if size.favours_newton else _LBFGS
@@ -90,9 +105,9 @@ def _choose(method: Method | None, kind: type[Classifier], data: Data) -> Method
             "method must be jp.ClosedForm(), jp.Newton() or jp.FullBatch(optimizer), "
             f"not {type(method).__name__}."
         )
-    if not issubclass(kind, method.fits):
+    if not method.fits(kind, data.schema):
         raise ValueError(
-            f"method {type(method).__name__} cannot fit a {kind.__name__}. "
+            f"method {type(method).__name__} cannot fit this {kind.__name__}. "
             "Leave method out to get one that does."
         )
     return method
@@ -104,6 +119,6 @@ def _initialize(rows: Rows, start: Start) -> tuple[Classifier, jax.Array]:
 
 
 @jax.jit(static_argnums=2)
-def _neutral(model: Classifier, moments: Any, fresh: bool) -> tuple[Classifier, jax.Array]:
-    model = model.with_default_prior(moments)
-    return model.neutral(moments) if fresh else model, Status.BAD_INPUT.when(~moments.finite())
+def _neutral(model: Classifier, summary: Any, fresh: bool) -> tuple[Classifier, jax.Array]:
+    model = model.with_default_prior(summary)
+    return model.neutral(summary) if fresh else model, Status.BAD_INPUT.when(~all_finite(summary))

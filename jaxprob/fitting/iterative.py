@@ -2,7 +2,6 @@
 
 import abc
 import numbers
-from typing import ClassVar
 
 import equinox as eqx
 import jax
@@ -13,6 +12,7 @@ from jaxprob.classifier import Classifier
 from jaxprob.conditional.linear import Linear
 from jaxprob.conditional.model import Conditional
 from jaxprob.data.rows import DeviceRows, Rows
+from jaxprob.data.schema import Schema
 from jaxprob.fitting.coordinates import Position
 from jaxprob.fitting.implicit import with_derivative
 from jaxprob.fitting.loop import Stepper, minimise
@@ -22,6 +22,7 @@ from jaxprob.fitting.recipe import Recipe, Start
 from jaxprob.fitting.separation import is_separated
 from jaxprob.numerics.moments import Moments
 from jaxprob.numerics.status import Status, data_status, worst
+from jaxprob.numerics.sums import all_finite
 from jaxprob.numerics.tracing import epsilon
 
 # Terms of a logit with larger rounding errors can move a probability by 1e-3.
@@ -31,12 +32,14 @@ _TOLERABLE_ROUNDING = 7e-4
 class Iterative(Method):
     """A method that steps toward the optimum of a `Conditional`."""
 
-    fits: ClassVar[type[Classifier]] = Conditional
     max_steps: eqx.AbstractVar[int]
 
     def __check_init__(self) -> None:
         if not isinstance(self.max_steps, numbers.Integral) or self.max_steps < 1:
             raise ValueError(f"max_steps must be a positive whole number, not {self.max_steps!r}.")
+
+    def fits(self, kind: type[Classifier], schema: Schema) -> bool:
+        return issubclass(kind, Conditional) and not schema.is_table
 
     @abc.abstractmethod
     def stepper(self, problem: Problem) -> Stepper: ...
@@ -57,14 +60,16 @@ def _fit(method: Iterative, rows: DeviceRows, start: Start, progress: bool) -> t
     position = fixed.null()[0] if isinstance(start.source, Recipe) else _warm_start(fixed, warm)
     outcome = minimise(method.stepper(fixed), position, method.max_steps, progress)
     position, loss = with_derivative(problem, outcome.position, outcome.losses[-1])
-    function = problem.coordinates.function(position, like=model.function)
+    function = problem.coordinates.function(position, like=model.linear)
 
     useful = loss <= fixed.null()[1] * (1 + 1e-3)  # rounding is not to blame for a divergence
     status = worst(
         Status.NOT_CONVERGED.when(~outcome.converged),
         Status.IMPRECISE.when(useful & _is_imprecise(function, model, summary)),
         Status.SEPARATED.when(may_separate and is_separated(fixed, outcome)),
-        data_status(fixed.class_weights, summary.finite() & jnp.isfinite(fixed.precisions).all()),
+        data_status(
+            fixed.class_weights, all_finite(summary) & jnp.isfinite(fixed.precisions).all()
+        ),
     )
     info = Info.of(status, outcome.steps, -outcome.losses)._replace(objective=-loss)
     return model.replace(function=function), info

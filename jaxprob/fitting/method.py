@@ -3,11 +3,11 @@
 import abc
 from typing import Any, NamedTuple
 
-import equinox as eqx
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxprob.classifier import Classifier
 from jaxprob.data.rows import Rows
+from jaxprob.data.schema import Schema
 from jaxprob.fitting.recipe import Start
 from jaxprob.numerics.module import Module
 from jaxprob.numerics.status import Status
@@ -32,9 +32,11 @@ class Info(NamedTuple):
 
 
 class Method(Module):
-    """A way to maximise the objective of the models of one type."""
+    """A way to maximise the objective of some models."""
 
-    fits: eqx.AbstractClassVar[type[Classifier]]
+    @abc.abstractmethod
+    def fits(self, kind: type[Classifier], schema: Schema) -> bool:
+        """Tell whether it suits a model."""
 
     @abc.abstractmethod
     def run(self, rows: Rows, start: Start, progress: bool) -> tuple[Any, Info]:

@@ -34,8 +34,8 @@ class Problem(NamedTuple):
     @classmethod
     def of(cls, model: Conditional, rows: DeviceRows, summary: Moments) -> "Problem":
         fixed, summary = jax.lax.stop_gradient((model, summary))
-        weights = summary.weight.total
-        free = (fixed.precisions()[-1] == 0) & (model.function.bias is not None)
+        weights = summary.weight.total[:, 0]
+        free = (fixed.precisions()[-1] == 0) & (model.linear.bias is not None)
         columns = Columns.of(fixed, summary, weights.sum())
         coordinates = Coordinates(columns, Classes.of(fixed, weights, free))
         return cls(rows, model.link, model.precisions(), coordinates, weights, free)

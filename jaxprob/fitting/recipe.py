@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxprob.classifier import Classifier
-from jaxprob.data.boundary import Data, Schema, read, read_new
+from jaxprob.data.boundary import Data, read, read_new
+from jaxprob.data.columns import Declaration
 from jaxprob.data.labels import Labels
+from jaxprob.data.patterns import Patterns
+from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units
 from jaxprob.priors import Priors, as_tuple, combine
 
@@ -28,6 +31,7 @@ class Recipe:
     classes: Labels | None = dataclasses.field(metadata=_STATIC)
     options: tuple[tuple[str, Any], ...] = dataclasses.field(metadata=_STATIC)
     values: Any = None
+    columns: Declaration | None = dataclasses.field(default=None, metadata=_STATIC)
 
 
 @jax.tree_util.register_static
@@ -43,6 +47,7 @@ class Start(NamedTuple):
     prior: Priors | None
     units: Units
     shape: _Shape
+    patterns: Patterns | None = None
 
     @classmethod
     def of(
@@ -59,6 +64,8 @@ class Start(NamedTuple):
             model = source.build(self.shape.schema, self.units, source.values, **options)
         else:
             model = source.in_units(self.units)
+        if self.patterns is not None:
+            model = model.with_patterns(self.patterns)
         if self.prior is not None:
             model = model.replace(prior=self.prior)
         model.check()
@@ -84,5 +91,8 @@ def read_labelled(source: Recipe | Classifier, x: Any, y: Any, weights: Any) -> 
     if y is None:
         raise ValueError("y is missing: a classifier needs a label for each row of x.")
     if isinstance(source, Recipe):
-        return read_new(x, y, weights, source.classes)
-    return read(x, y, weights, source.schema)
+        data = read_new(x, y, weights, source.classes, source.columns)
+    else:
+        data = read(x, y, weights, source.schema)
+    data.fitting = True
+    return data

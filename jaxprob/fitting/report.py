@@ -61,10 +61,17 @@ def report(code: Int[Array, ""], data: Data | None) -> None:
     if is_traced(code) or (status := np.asarray(code).item()) == Status.OK:
         return
     if status == Status.BAD_INPUT:
-        raise data.blame() if data else ValueError("The statistics hold NaN or infinite values.")
-    if status == Status.TOO_FEW_ROWS:
+        raise data.blame() if data else ValueError("The data hold NaN, or overflow. Check x.")
+    if status == Status.NO_MODE:
         raise ValueError(
-            f"A class has too few rows{_lightest_class(data) if data else ''}. With unbiased=True "
+            "The posterior has no mode: an outcome that never occurs has a concentration below 1, "
+            "or a value lies on the boundary. Use jp.Pseudocount, or the posterior's mean."
+        )
+    if status == Status.TOO_FEW_ROWS and data is None:
+        raise ValueError("There are too few rows with weight for this fit. Add rows.")
+    if status == Status.TOO_FEW_ROWS and data is not None:
+        raise ValueError(
+            f"A class has too few rows{_lightest_class(data)}. With unbiased=True "
             "each covariance needs more weight than it has means, and a class with a given "
             "proportion needs rows. Add rows, or leave that option out."
         )

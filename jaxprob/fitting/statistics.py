@@ -1,5 +1,6 @@
 """Statistics of batches of rows, which merge into those of all the rows."""
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -9,34 +10,37 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxprob.data.boundary import Schema
-from jaxprob.data.rows import Rows
+from jaxprob.data.rows import DeviceRows, Rows
+from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units
-from jaxprob.fitting.closed_form import solve
+from jaxprob.fitting.closed_form import conclude, solve
 from jaxprob.fitting.recipe import Recipe, Start, kind_of, read_labelled
 from jaxprob.fitting.report import report
-from jaxprob.generative.mixture import Mixture
+from jaxprob.generative.gaussian_estimates import without_floor
+from jaxprob.generative.mixture import Mixture, Tally
 from jaxprob.numerics.module import Module
 from jaxprob.numerics.moments import Moments
 from jaxprob.numerics.status import Status, worst
+from jaxprob.numerics.sums import all_finite, merge_trees
 from jaxprob.numerics.tracing import is_traced
 from jaxprob.priors import Priors
 
 # A covariance with a larger relative error can move a probability by 1e-3.
 _TOLERABLE_ROUNDING = 2e-3
+_OTHER_KIND = "These statistics belong to another kind of model. Use one recipe for all."
 
 
 class Statistics(Module):
-    """Each class's weight, mean and centred scatter. No prior enters them."""
+    """Each class's weight, with its counts or its mean and centred scatter, before any prior."""
 
-    moments: Moments
+    tally: Tally
     units: Units
     schema: Schema = eqx.field(static=True)
 
     @property
     def weights(self) -> Float[Array, " K"]:
         """The total weight of each class."""
-        return self.moments.weight.total
+        return self.tally.weights.total
 
 
 def statistics(source: Recipe | Mixture, x: Any, y: Any, *, weights: Any = None) -> Statistics:
@@ -49,14 +53,17 @@ def statistics(source: Recipe | Mixture, x: Any, y: Any, *, weights: Any = None)
     """
     _need_mixture(source)
     data = read_labelled(source, x, y, weights)
+    if data.schema.is_table:
+        raise TypeError(
+            "A table's statistics grow with its rows, so they do not merge. Use jp.fit."
+        )
     if len(data.schema.labels) == 0:
         raise ValueError("y holds no label of a row with weight. Declare the recipe's classes=.")
     units = data.choose_units()
-    moments = data.rows(units).run(_collect, Start.of(source, None, units, data.schema))
-    scatter = moments.scatter.rounded
-    if not is_traced(scatter) and not np.isfinite(np.asarray(scatter)).all():
+    tally, finite = data.rows(units).run(_collect, Start.of(source, None, units, data.schema))
+    if not is_traced(finite) and not np.asarray(finite):
         raise data.blame()
-    return Statistics(moments, units, data.schema)
+    return Statistics(tally, units, data.schema)
 
 
 def merge(first: Statistics, *others: Statistics) -> Statistics:
@@ -76,35 +83,52 @@ def from_statistics(
     schema = statistics.schema
     if not isinstance(source, Recipe):
         _need_same(source.schema, schema)
-    elif source.classes is not None:
-        _need_same(Schema(source.classes, schema.columns, schema.names), schema)
-    model, status = _estimate(Start.of(source, prior, statistics.units, schema), statistics.moments)
+    else:
+        _need_same(dataclasses.replace(schema, labels=source.classes or schema.labels), schema)
+        declared = source.columns.kind_names if source.columns else set()
+        found = {group.kind for group in schema.groups}
+        if bool(declared) != bool(found) or (declared ^ found) - {"gaussian"}:
+            raise ValueError(_OTHER_KIND)
+    model, status = _estimate(Start.of(source, prior, statistics.units, schema), statistics.tally)
     report(status, None)
     return model
 
 
-def _collect(rows: Rows, start: Start) -> Moments:
-    return start.model().collect(rows)
+def _collect(rows: Rows, start: Start) -> tuple[Tally, Array]:
+    tally = start.model().collect(rows)
+    return tally, all_finite(tally)
 
 
 @jax.jit
 def _merge(left: Statistics, right: Statistics) -> Statistics:
-    _need_form(left.moments, right.moments.scatter.rounded.shape)
+    _need_form(left.tally, right.tally)
     # The heavier side's units suit most of the rows.
     heavier = left.weights.sum() >= right.weights.sum()
     units = jax.tree.map(lambda a, b: jnp.where(heavier, a, b), left.units, right.units)
-    ours, theirs = (side.moments.mapped(*side.units.map_to(units)) for side in (left, right))
-    return Statistics(ours.merge(theirs), units, left.schema)
+    return Statistics(
+        merge_trees(_in_units(left, units), _in_units(right, units)), units, left.schema
+    )
+
+
+def _in_units(statistics: Statistics, units: Units) -> Tally:
+    if (group := statistics.schema.continuous) is None:
+        return statistics.tally
+    stretch, shift = map(group.take, statistics.units.map_to(units))
+    return jax.tree.map(
+        lambda part: part.mapped(stretch, shift) if isinstance(part, Moments) else part,
+        statistics.tally,
+        is_leaf=lambda part: isinstance(part, Moments),
+    )
 
 
 @jax.jit
-def _estimate(start: Start, moments: Moments) -> tuple[Mixture, Int[Array, ""]]:
+def _estimate(start: Start, tally: Tally) -> tuple[Mixture, Int[Array, ""]]:
     model = start.model()
-    family = model.components
-    _need_form(moments, (family.log_scales if family.shear is None else family.shear).shape)
-    solution = solve(model.without_floor(), moments)
-    imprecise = Status.IMPRECISE.when(solution.rounding > _TOLERABLE_ROUNDING)
-    return solution.model, worst(solution.info().status, imprecise)
+    _need_form(tally, jax.eval_shape(model.collect, DeviceRows(model.units.origin)))
+    found, weights = solve(model.replace(prior=without_floor(model.prior)), tally)
+    imprecise = found.rounding is not None and found.rounding > _TOLERABLE_ROUNDING
+    model, info = conclude(found, weights)
+    return model, worst(info.status, Status.IMPRECISE.when(imprecise))
 
 
 def _need_mixture(source: Recipe | Mixture) -> None:
@@ -123,10 +147,11 @@ def _need_same(ours: Schema, theirs: Schema) -> None:
             f"These statistics have different columns: {ours.names or ours.columns} and "
             f"{theirs.names or theirs.columns}. Collect them all with one model from jp.initialize."
         )
+    if ours.groups != theirs.groups:
+        raise ValueError(f"{_OTHER_KIND} For categorical columns, declare levels=.")
 
 
-def _need_form(moments: Moments, shape: tuple[int, ...]) -> None:
-    if moments.scatter.rounded.shape != shape:
-        raise ValueError(
-            "These statistics belong to another kind of model. Use one recipe for all."
-        )
+def _need_form(ours: Tally, theirs: Tally) -> None:
+    first, second = ([leaf.shape for leaf in jax.tree.leaves(each)] for each in (ours, theirs))
+    if first != second:
+        raise ValueError(_OTHER_KIND)

@@ -40,7 +40,7 @@ class Covariances(NamedTuple):
         return self._replace(values=self.values + self._from_variances(variances))
 
     def shrunk(
-        self, amount: Array, toward: Target, shares: Float[Array, " K"], scale: Float[Array, " d"]
+        self, amount: Array, toward: Target, shares: Float[Array, "K #d"], scale: Float[Array, " d"]
     ) -> "Covariances":
         """Shrink, given each class's share of the pool and each column's unit."""
         if toward == "pooled":
@@ -75,9 +75,12 @@ class Covariances(NamedTuple):
             return from_diagonal(variances)
         return matmul(self.frame * variances[:, None, :], self.frame.mT)
 
-    def _pooled(self, shares: Float[Array, " K"]) -> Array:
+    def _pooled(self, shares: Float[Array, "K #d"]) -> Array:
+        if self.values.ndim == 2:
+            return (shares * self.values).sum(0)
+        shares = shares[:, 0]
         if self.frame is None:
-            return einsum("k,k...->...", shares, self.values)
+            return einsum("k,kij->ij", shares, self.values)
         # Add them up in a frame that whitens the pool, then carry the sum into each class's own.
         colouring = invert_lower(self.frame)
         common, _ = whiten(einsum("k,kij,klj->il", shares, colouring, colouring), epsilon())

@@ -16,24 +16,37 @@ _SAFE_SIZE = 4e-4
 
 
 class Quadratic(Scorer):
-    """peaks - ‖Wₖ (x - μₖ)‖² / 2, subtracting first; if `relative`, up to a row's constant."""
+    """Σ peaks - ‖Wₖ (x - μₖ)‖² / 2, subtracting first; if `relative`, up to a row's constant.
+
+    With diagonal whitening, a missing cell is left out.
+    """
 
     means: Float[Array, "K d"]
     whitening: Array
-    peaks: Float[Array, " K"]
+    peaks: Float[Array, "K d"]
     relative: bool = eqx.field(static=True)
 
     def __call__(self, x: Float[Array, "rows d"]) -> Scores:
         distances = total(self._whiten(x) ** 2, 2)
         limit = _SAFE_SIZE / epsilon() if self.relative else jnp.inf
         far = any_in_batch(~(-largest(-distances) < limit).all())
-        return self.peaks[:, None] - jax.lax.cond(far, lambda: self._far(x), lambda: distances) / 2
+        return self._levels(x) - jax.lax.cond(far, lambda: self._far(x), lambda: distances) / 2
 
     def _whiten(self, x: Float[Array, "rows d"]) -> Float[Array, "K rows d"]:
         residuals = x - self.means[:, None]
         if self.whitening.ndim == 2:
-            return residuals * self.whitening[:, None]
+            return jnp.where(jnp.isnan(x), 0, residuals) * self.whitening[:, None]
         return einsum("knj,kij->kni", residuals, self.whitening)
+
+    def _levels(self, x: Float[Array, "rows d"]) -> Scores:
+        complete = self.peaks.sum(1, keepdims=True)
+        if self.whitening.ndim > 2:
+            return complete
+        return jax.lax.cond(
+            any_in_batch(jnp.isnan(x.sum())),
+            lambda: einsum("kd,nd->kn", self.peaks, 1.0 * ~jnp.isnan(x)),
+            lambda: jnp.tile(complete, len(x)),
+        )
 
     def _far(self, x: Float[Array, "rows d"]) -> Scores:
         whitened = self._whiten(x)
@@ -43,7 +56,7 @@ class Quadratic(Scorer):
             nearest = jnp.take_along_axis(whitened, distances.argmin(0)[None, :, None], 0)
             excess = ((whitened - nearest) * (whitened + nearest)).sum(2)
             distances = jnp.where(jnp.isinf(distances), jnp.inf, excess)
-        return jnp.where(jnp.isfinite(x).all(1), distances, jnp.nan)
+        return jnp.where(jnp.isinf(x).any(1), jnp.nan, distances)
 
 
 class Discriminants(Scorer):
@@ -103,14 +116,14 @@ class Anchored(Scorer):
 
 
 def tied_scorer(means: Float[Array, "K d"], whitening: Float[Array, "d d"]) -> Scorer:
-    linear, accurate = _discriminants(means, whitening)
+    linear, accurate = discriminants(means, whitening)
     if is_traced(accurate):
         return Either(accurate, linear, _local_discriminants(means, whitening))
     return linear if accurate else _local_discriminants(means, whitening)
 
 
 @jax.jit
-def _discriminants(means: Array, whitening: Array) -> tuple[Discriminants, Bool[Array, ""]]:
+def discriminants(means: Array, whitening: Array) -> tuple[Discriminants, Bool[Array, ""]]:
     centre = jax.lax.stop_gradient(means[0] + (means - means[0]).mean(0))
     whitened = matmul(means - centre, whitening.T)
     slopes, sizes = matmul(whitened, whitening), (whitened**2).sum(1)

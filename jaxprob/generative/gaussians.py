@@ -1,25 +1,27 @@
 """K Gaussian components with diagonal, tied or full covariances."""
 
 import math
-from typing import Self
+from typing import Any, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxprob.classifier import Scorer
+from jaxprob.classifier import Estimate, Scorer
 from jaxprob.data.blocks import Block, block_rows, chunk_rows
-from jaxprob.generative.gaussian_scorers import Anchored, Quadratic, tied_scorer
+from jaxprob.generative import gaussian_estimates
+from jaxprob.generative.family import Family, Scale
+from jaxprob.generative.gaussian_scorers import Anchored, Quadratic, discriminants, tied_scorer
 from jaxprob.numerics.groups import group_apply, lookup
 from jaxprob.numerics.linalg import diagonal, invert_lower, matmul
-from jaxprob.numerics.module import Module
 from jaxprob.numerics.moments import Form, Moments
+from jaxprob.priors import AnyPrior, Floor, Priors, Shrinkage
 
 MAX_COVARIANCE_ENTRIES = 2**27
 
 
-class Gaussians(Module):
+class Gaussians(Family):
     """Component k is N(means[k], Σₖ), where Σₖ⁻¹ = WₖᵀWₖ and Wₖ = (I + shear) / exp(log_scales).
 
     Only the shear's strict lower triangle counts, so any values are valid. A tied family has
@@ -73,23 +75,60 @@ class Gaussians(Module):
         squares = self.whitening() ** 2
         return squares if self.shear is None else squares.sum(1)
 
-    def log_peaks(self) -> Float[Array, "#K"]:
-        """Return each log density at its mean."""
-        return -(self.log_scales + math.log(2 * math.pi) / 2).sum(1)
+    def log_peaks(self, scale: Scale) -> Float[Array, "#K d"]:
+        """Return each column's term in the log density at the mean, in the user's units."""
+        return -(self.log_scales + jnp.log(scale) + math.log(2 * math.pi) / 2)
 
     def scorer(self) -> Scorer:
-        """Prepare to compute log densities, up to a constant for each row."""
-        return tied_scorer(*self._tied_parts()) if self.form == "tied" else self._quadratic(True)
+        return tied_scorer(*self._tied_parts()) if self.form == "tied" else self._quadratic(None)
 
-    def density(self) -> Scorer:
-        """Prepare to compute log densities."""
+    def density(self, scale: Scale) -> Scorer:
         if self.form == "tied":
             means, whitening = self._tied_parts()
-            return Anchored(self.scorer(), means, whitening, _first_peak(self))
-        return self._quadratic(False)
+            return Anchored(self.scorer(), means, whitening, self._first_peak(scale))
+        return self._quadratic(scale)
 
     def collect(self, block: Block) -> Moments:
-        return Moments.collect(*block, len(self.means), self.form)
+        return Moments.collect(*block, len(self.means), self.form, self.form == "diag")
+
+    def estimate(
+        self, summary: Moments, prior: Priors, scale: Scale, whitened: bool = False
+    ) -> Estimate:
+        """Estimate from `collect`'s moments or, if `whitened`, refine from `collect_whitened`'s."""
+        frame = jax.lax.stop_gradient(self.whitening()) if whitened else None
+        found = gaussian_estimates.estimate(summary, self.form, self.unbiased, prior, scale, frame)
+        family = self.with_whitening(self.means if whitened else found.means, found.whitening)
+        value = (summary.weight.total * family.log_peaks(scale)).sum() - found.distances / 2
+        rounding = None if self.form == "diag" else found.rounding
+        return Estimate(family, value, found.status, found.singular, rounding)
+
+    def is_reached_by(self, prior: AnyPrior) -> bool:
+        if not isinstance(prior, Shrinkage):
+            return isinstance(prior, Floor)
+        toward = gaussian_estimates.shrinkage_target(self.form, prior)
+        return (self.form, toward) not in (("tied", "pooled"), ("diag", "diagonal"))
+
+    def with_default(self, prior: Priors, summary: Moments, scale: Scale) -> Priors:
+        return gaussian_estimates.with_floor(prior, summary, scale)
+
+    def log_prior(self, prior: Priors, class_weights: Array, scale: Scale) -> Array:
+        floor = gaussian_estimates.floor_in(scale, prior)
+        return -(class_weights * (floor * self.precisions()).sum(1)).sum() / 2
+
+    def neutral(self, summary: Moments) -> Self:
+        variances = summary.total_variance()
+        return self.mapped(jnp.sqrt(jnp.where(variances > 0, variances, 1)), summary.overall_mean())
+
+    def linear(self) -> tuple[Float[Array, "K d"], Float[Array, " K"]]:
+        if self.form != "tied":
+            return super().linear()
+        found, _ = discriminants(*self._tied_parts())
+        return found.slopes, found.levels - matmul(found.slopes, found.centre)
+
+    def shown(self, name: str, scale: Scale) -> Any:
+        if name == "covariances":
+            return self.covariances(scale)
+        return self.means if name == "means" else super().shown(name, scale)
 
     def collect_whitened(self, block: Block) -> Moments:
         """Collect the moments of Wₖ (x - mean), through which no gradient reaches the family."""
@@ -97,18 +136,17 @@ class Gaussians(Module):
         residuals = group_apply(whitening, block.x - lookup(means, block.y), block.y)
         return self.collect(block._replace(x=residuals))
 
-    def draw(self, noise: Float[Array, "n d"], components: Int[Array, " n"]) -> Float[Array, "n d"]:
-        """Turn standard normal noise into draws from the given components."""
+    def draw(self, key: PRNGKeyArray, components: Int[Array, " n"]) -> Float[Array, "n d"]:
+        noise = jax.random.normal(key, (len(components), self.means.shape[1]))
         if self.shear is not None:
             noise = group_apply(invert_lower(self._unit_triangle()), noise, components)
         deviations = jnp.broadcast_to(jnp.exp(self.log_scales), self.means.shape)
         return lookup(self.means, components) + lookup(deviations, components) * noise
 
-    def select(self, index: int) -> Self:
-        """Keep one component."""
+    def take(self, components: Int[Array, " K"]) -> Self:
         if self.form == "tied":
-            return self.replace(means=self.means[index][None])
-        return jax.tree.map(lambda leaf: leaf[index][None], self)
+            return self.replace(means=self.means[components])
+        return jax.tree.map(lambda leaf: leaf[components], self)
 
     def mapped(self, stretch: Float[Array, " d"], shift: Float[Array, " d"]) -> Self:
         """Return the family of x · stretch + shift."""
@@ -135,13 +173,12 @@ class Gaussians(Module):
     def _tied_parts(self) -> tuple[Float[Array, "K d"], Float[Array, "d d"]]:
         return self.means, self.whitening()[0]
 
-    @eqx.filter_jit
-    def _quadratic(self, relative: bool) -> Quadratic:
+    @jax.jit
+    def _first_peak(self, scale: Scale) -> Float[Array, ""]:
+        return self.log_peaks(scale).sum()
+
+    @jax.jit
+    def _quadratic(self, scale: Scale | None) -> Quadratic:
         # Differences between classes, column by column, keep digits that their sums would lose.
-        peaks = (self.log_scales[0] - self.log_scales).sum(1) if relative else self.log_peaks()
-        return Quadratic(self.means, self.whitening(), peaks, relative)
-
-
-@jax.jit
-def _first_peak(family: Gaussians) -> Float[Array, ""]:
-    return family.log_peaks()[0]
+        peaks = self.log_scales[0] - self.log_scales if scale is None else self.log_peaks(scale)
+        return Quadratic(self.means, self.whitening(), peaks, relative=scale is None)

@@ -2,26 +2,34 @@
 
 import dataclasses
 import math
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxprob.classifier import Classifier, Scorer, Scores
+from jaxprob.classifier import Classifier, Estimate, Scorer, Scores
 from jaxprob.data.blocks import Block
 from jaxprob.data.labels import Labels
-from jaxprob.data.rows import DeviceRows, Rows
+from jaxprob.data.patterns import Patterns
+from jaxprob.data.rows import Rows
 from jaxprob.data.units import Units
+from jaxprob.distributions.base import as_shape
 from jaxprob.distributions.categorical import Categorical
-from jaxprob.generative import gaussian_estimates
-from jaxprob.generative.gaussians import Gaussians
+from jaxprob.generative.family import Family, copied_classes
 from jaxprob.generative.projection import find_axes
+from jaxprob.generative.tables import Tables
+from jaxprob.numerics.groups import group_sums
 from jaxprob.numerics.module import cached
-from jaxprob.numerics.moments import Moments
 from jaxprob.numerics.reductions import largest
+from jaxprob.numerics.safe import LOGIT_FLOOR
+from jaxprob.numerics.special import weighted_log
+from jaxprob.numerics.status import Status, worst
+from jaxprob.numerics.sums import Sum
 from jaxprob.numerics.tracing import under_transformation
+from jaxprob.priors import AnyPrior, Pseudocount, refuse_unreached
+from jaxprob.smoothing import class_pseudocounts, most_probable
 
 
 class Joint(Scorer):
@@ -49,6 +57,13 @@ class Posterior(Scorer):
         return jnp.where(lost, 0, scores) + self.logits[:, None], lost
 
 
+class Tally(NamedTuple):
+    """Each class's weight, and the components' own summary."""
+
+    weights: Sum
+    components: Any
+
+
 class Mixture(Classifier):
     """p(x, z) = softmax(logits)[z] · components[z](x), with one component for each class.
 
@@ -58,7 +73,7 @@ class Mixture(Classifier):
     """
 
     logits: Float[Array, " K"]
-    components: Gaussians
+    components: Family
     given_proportions: bool = eqx.field(static=True)
 
     @property
@@ -68,13 +83,33 @@ class Mixture(Classifier):
     @property
     @jax.jit
     def means(self) -> Float[Array, "K d"]:
-        return self.units.restore(self.components.means)
+        return self.units.restore(self._shown("means"))
 
     @property
     @jax.jit
     def covariances(self) -> Array:
         """Variances (K, d) for naive Bayes, one matrix (d, d) for LDA, and (K, d, d) for QDA."""
-        return self.components.covariances(self.units.scale)
+        return self._shown("covariances")
+
+    @property
+    def probs(self) -> Any:
+        """P(1) or a token's share, (K, d); for categorical columns, a (K, levels) for each."""
+        return self._shown("probs")
+
+    @property
+    def levels(self) -> list[Any]:
+        """The levels of each categorical column, in the order of `probs`."""
+        return self._shown("levels")
+
+    def table(self) -> Float[Array, "... K"]:
+        """Return a table's p(x | y) for every pattern, with an axis for each column."""
+        if not isinstance(self.components, Tables):
+            raise TypeError("Only full_bayes() and conditional_table() have a table.")
+        rows = self.components.patterns.every_row(len(self.classes))
+        logs = self._query(
+            jnp.transpose, self.components.scorer(), rows.reshape(-1, rows.shape[-1])
+        )
+        return jnp.exp(logs).reshape(*rows.shape[:-1], -1)
 
     def log_prob(self, x: Any) -> Float[Array, " n"]:
         """Return log p(x) for each row. Low values mark outliers."""
@@ -83,7 +118,7 @@ class Mixture(Classifier):
     def sample(self, key: PRNGKeyArray, shape: int | tuple[int, ...] = ()) -> Float[Array, "... d"]:
         """Draw rows of x, in random order of class."""
         self.refuse_batch()
-        return _sample(self, key, tuple(shape) if isinstance(shape, tuple | list) else (shape,))
+        return _sample(self, key, as_shape(shape))
 
     def component(self, label: Any) -> Self:
         """Return p(x | y = label), as a mixture of that class alone."""
@@ -94,7 +129,9 @@ class Mixture(Classifier):
             self.schema, labels=Labels((self.classes[index],), labels.dtype)
         )
         logits = jnp.zeros(1, self.logits.dtype)
-        return self.replace(logits=logits, components=self.components.select(index), schema=schema)
+        return self.replace(
+            logits=logits, components=self.components.take(jnp.array([index])), schema=schema
+        )
 
     def project(self, x: Any, rank: int | None = None) -> Float[Array, "n rank"]:
         """Return LDA's discriminant coordinates: the first `rank`, or all min(K - 1, d)."""
@@ -121,42 +158,77 @@ class Mixture(Classifier):
         """Prepare to compute log p(x, z)."""
         return self._joint() if under_transformation() else self._cached_joint()
 
-    def collect(self, rows: Rows) -> Moments:
-        return rows.fold(Gaussians.collect, self.components, block=self.components.collecting_block)
-
-    def with_default_prior(self, summary: Moments) -> Self:
-        return self.replace(prior=gaussian_estimates.with_floor(self.prior, summary, self.units))
-
-    def without_floor(self) -> Self:
-        return self.replace(prior=gaussian_estimates.without_floor(self.prior))
-
-    def neutral(self, summary: Moments) -> Self:
-        variances = summary.total_variance()
-        deviations = jnp.sqrt(jnp.where(variances > 0, variances, 1))
-        return self.replace(components=self.components.mapped(deviations, summary.overall_mean()))
-
-    def log_prior(self, class_weights: Float[Array, " K"]) -> Float[Array, ""]:
-        floor = gaussian_estimates.floor_in(self.units, self.prior)
-        return -(class_weights * (floor * self.components.precisions()).sum(1)).sum() / 2
-
-    def log_jacobian(self) -> Float[Array, ""]:
-        """Return what turns a log density in the model's units into one in the user's."""
-        return -jnp.log(jax.lax.stop_gradient(self.units.scale)).sum()
-
-    def in_units(self, units: Units) -> Self:
-        return self.replace(
-            components=self.components.mapped(*self.units.map_to(units)), units=units
+    def collect(self, rows: Rows) -> Tally:
+        return rows.fold(
+            _tally, self.components, self.logits, block=self.components.collecting_block
         )
 
+    def with_default_prior(self, summary: Tally) -> Self:
+        prior = self.components.with_default(self.prior, summary.components, self._scale)
+        return self.replace(prior=prior)
+
+    def estimate(self, summary: Tally) -> tuple[Estimate, Float[Array, " K"]]:
+        weights, model = summary.weights.total, self
+        found = self.components.estimate(summary.components, self.prior, self._scale)
+        if self.given_proportions:
+            status = Status.TOO_FEW_ROWS.when((weights == 0) & (self.logits > -jnp.inf))
+        else:
+            logits, status = most_probable(weights, class_pseudocounts(self.prior, len(weights)))
+            model = self.replace(logits=logits)
+        return model.with_components(
+            found._replace(status=worst(found.status, status)), weights
+        ), weights
+
+    def with_components(self, found: Estimate, weights: Float[Array, " K"]) -> Estimate:
+        # A class with no rows copies the heaviest, so that its tiny proportion always decides.
+        sources = copied_classes((weights > 0) | (self.logits > LOGIT_FLOOR), weights)
+        value = found.log_likelihood + weighted_log(weights, jax.nn.log_softmax(self.logits)).sum()
+        fitted = self.replace(components=found.fitted.take(sources))
+        return found._replace(fitted=fitted, log_likelihood=value)
+
+    def neutral(self, summary: Tally) -> Self:
+        return self.replace(components=self.components.neutral(summary.components))
+
+    def log_prior(self, class_weights: Float[Array, " K"]) -> Float[Array, ""]:
+        extra = class_pseudocounts(self.prior, len(class_weights))
+        own = weighted_log(extra, jax.nn.log_softmax(self.logits)).sum()
+        return own + self.components.log_prior(self.prior, class_weights, self._scale)
+
+    def in_units(self, units: Units) -> Self:
+        components = self.components.mapped(*self.units.map_to(units))
+        return self.replace(components=components, units=units)
+
+    def with_patterns(self, patterns: Patterns) -> Self:
+        return self.replace(components=Tables.uniform(len(self.classes), patterns))
+
+    def movable(self) -> Self:
+        components = self.components.movable()
+        return super().movable().replace(logits=not self.given_proportions, components=components)
+
     def check(self) -> None:
-        gaussian_estimates.check_prior(self.components, self.prior)
+        def reaches(prior: AnyPrior) -> bool:
+            asked = isinstance(prior, Pseudocount) and prior.proportions is not None
+            return (asked and not self.given_proportions) or self.components.is_reached_by(prior)
+
+        remedy = (
+            "Gaussian columns take Shrinkage toward a simpler covariance; discrete ones take "
+            "Pseudocount, Beta (Bernoulli) or Dirichlet (categorical and multinomial)."
+        )
+        refuse_unreached(self.prior, reaches, remedy)
 
     @property
     def scoring_block(self) -> int:
         return self.components.scoring_block
 
+    @property
+    def _scale(self) -> Float[Array, " d"]:
+        return jax.lax.stop_gradient(self.units.scale)
+
+    def _shown(self, name: str) -> Any:
+        return self.components.shown(name, self.units.scale)
+
     def _joint(self) -> Scorer:
-        return Joint(self.components.density(), _levels(self))
+        return Joint(self.components.density(self._scale), jax.nn.log_softmax(self.logits))
 
     @cached
     def _cached_joint(self) -> Scorer:
@@ -168,20 +240,19 @@ def log_marginal(scores: Scores) -> Float[Array, " rows"]:
     return jax.nn.logsumexp(scores, 0)
 
 
-@jax.jit
-def _levels(model: Mixture) -> Float[Array, " K"]:
-    return jax.nn.log_softmax(model.logits) + model.log_jacobian()
+def _tally(family: Family, logits: Float[Array, " K"], block: Block) -> Tally:
+    return Tally(Sum.of(group_sums(block.weights, block.y, len(logits))), family.collect(block))
 
 
 @jax.jit(static_argnums=2)
 def _sample(model: Mixture, key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
     count, columns = math.prod(shape), model.schema.columns
-    class_key, noise_key = jax.random.split(key)
-    classes = Categorical(model.logits).sample(class_key, (count,))
-    noise = DeviceRows(jax.random.normal(noise_key, (count, columns)), classes)
-    draws, _ = noise.map(_draw, model, block=model.components.collecting_block)
-    return draws.reshape(*shape, columns)
+    blocks = max(-(-count // model.components.collecting_block), 1)
 
+    def draw(key: PRNGKeyArray) -> Array:
+        class_key, cell_key = jax.random.split(key)
+        classes = Categorical(model.logits).sample(class_key, max(-(-count // blocks), 1))
+        return model.units.restore(model.components.draw(cell_key, classes))
 
-def _draw(model: Mixture, noise: Block) -> tuple[Array, None]:
-    return model.units.restore(model.components.draw(noise.x, noise.y)), None
+    rows = jax.lax.map(draw, jax.random.split(key, blocks)).reshape(-1, columns)
+    return rows[:count].reshape(*shape, columns)

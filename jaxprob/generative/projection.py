@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxprob.classifier import Scorer
+from jaxprob.generative.family import Family
 from jaxprob.generative.gaussians import Gaussians
 from jaxprob.numerics.linalg import einsum, invert_lower, matmul
 from jaxprob.numerics.safe import divide
@@ -29,9 +30,9 @@ class Axes(NamedTuple):
     projected_means: Float[Array, "K d"]
 
 
-def find_axes(family: Gaussians, logits: Float[Array, " K"], rank: int | None) -> Axes:
+def find_axes(family: Family, logits: Float[Array, " K"], rank: int | None) -> Axes:
     """Return the `rank` axes that part the class means most, or else all min(K - 1, d)."""
-    if family.form != "tied":
+    if not isinstance(family, Gaussians) or family.form != "tied":
         raise ValueError("Discriminant axes need one covariance for all classes. Fit jp.lda().")
     most = min(family.means.shape[-2] - 1, family.means.shape[-1])
     if rank is not None and rank not in range(1, most + 1):

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxprob.numerics.groups import group_products, group_sums, lookup
+from jaxprob.numerics.groups import group_products, group_sums, lookup, observed_sums
 from jaxprob.numerics.linalg import diagonal, einsum
 from jaxprob.numerics.safe import divide
 from jaxprob.numerics.sums import Sum, Summary
@@ -16,10 +16,10 @@ Form = Literal["diag", "tied", "full"]
 
 
 class Moments(Summary):
-    """Each class's weight (K,), mean (K, d) and scatter about that mean.
+    """Each class's weight, mean (K, d) and scatter about that mean.
 
-    The scatter is (K, d) in the diagonal form, (K, d, d) in the full one, and its sum over
-    classes, (1, d, d), in the tied one.
+    The weight is (K, 1), or (K, d) where cells may be missing. The scatter is (K, d) in the
+    diagonal form, (K, d, d) in the full one, and its sum over classes, (1, d, d), in the tied one.
     """
 
     weight: Sum
@@ -34,15 +34,22 @@ class Moments(Summary):
         weights: Float[Array, " n"],
         classes: int,
         form: Form,
+        skip_missing: bool = False,
     ) -> "Moments":
         def class_sums(values: Array) -> Array:
             return group_sums(values * weights[:, None], labels, classes)
 
-        weight = group_sums(weights, labels, classes)
+        def present(values: Array) -> Array:
+            return jnp.where(jnp.isnan(x), 0, values) if skip_missing else values
+
+        if skip_missing:
+            weight = observed_sums(jnp.isnan(x), weights, labels, classes)
+        else:
+            weight = group_sums(weights, labels, classes)[:, None]
         # Any centre near the mean will do, since its distance from the mean is taken out below.
-        centre = jax.lax.stop_gradient(divide(class_sums(x), weight[:, None]))
-        residuals = x - (centre if classes == 1 else lookup(centre, labels))
-        offset = divide(class_sums(residuals), weight[:, None])
+        centre = jax.lax.stop_gradient(divide(class_sums(present(x)), weight))
+        residuals = present(x - lookup(centre, labels))
+        offset = divide(class_sums(residuals), weight)
         if form == "diag":
             squares = class_sums(residuals**2)
         else:
@@ -58,9 +65,9 @@ class Moments(Summary):
         mine, theirs = self.weight.total, other.weight.total
         gap = (other.mean.rounded - self.mean.rounded) + (other.mean.error - self.mean.error)
         # Stepping from the heavier mean keeps the step, and so its rounding error, small.
-        heavier = (mine >= theirs)[:, None]
+        heavier = mine >= theirs
         base = jax.tree.map(lambda a, b: jnp.where(heavier, a, b), self.mean, other.mean)
-        share = divide(jnp.where(heavier, theirs[:, None], -mine[:, None]), weight.total[:, None])
+        share = divide(jnp.where(heavier, theirs, -mine), weight.total)
         between = _scatter_of(gap, mine * divide(theirs, weight.total), like=self.scatter.rounded)
         scatter = self.scatter.merge(Sum(other.scatter.rounded, other.scatter.error + between))
         return Moments(weight, base.merge(Sum.of(share * gap)), scatter)
@@ -72,16 +79,14 @@ class Moments(Summary):
         scatter = jax.tree.map(lambda part: part * stretch * across, self.scatter)
         return Moments(self.weight, mean.merge(Sum.of(shift)), scatter)
 
-    def finite(self) -> Bool[Array, ""]:
-        return jnp.isfinite(self.scatter.total).all() & jnp.isfinite(self.weight.total.sum())
-
     def overall_mean(self) -> Float[Array, " d"]:
-        base = self.mean.total[self.weight.total.argmax()]  # so that a constant's mean is exact
+        heaviest = self.weight.total.argmax(0, keepdims=True)
+        base = jnp.take_along_axis(self.mean.total, heaviest, 0)[0]  # a constant's mean is exact
         return base + self._average(self.mean.total - base)
 
     def within_variance(self) -> Float[Array, " d"]:
         """Return each column's variance within classes, pooled; exactly 0 if it has none."""
-        variance = _on_diagonal(self.scatter.total).sum(0) / self.weight.total.sum()
+        variance = divide(_on_diagonal(self.scatter.total).sum(0), self.weight.total.sum(0))
         rounding = self._average((epsilon() / 16 * self.mean.total) ** 2)
         return jnp.where(variance <= rounding, 0, variance)
 
@@ -90,22 +95,22 @@ class Moments(Summary):
 
     def blurred(self) -> Bool[Array, " d"]:
         """Tell which columns vary too finely for the working precision."""
-        size = jnp.abs(self.mean.total).max(0)
+        size = jnp.where(self.weight.total > 0, jnp.abs(self.mean.total), 0).max(0)
         spread = jnp.sqrt(self.within_variance())
         underflows = (size > 0) & (size + spread < 1e4 * jnp.finfo(size.dtype).tiny ** 0.5)
         return underflows | ((spread > 0) & (spread < 20 * epsilon() * size))
 
     def _average(self, values: Float[Array, "K d"]) -> Float[Array, " d"]:
-        return (self.weight.total[:, None] / self.weight.total.sum() * values).sum(0)
+        return (divide(self.weight.total, self.weight.total.sum(0)) * values).sum(0)
 
 
 def _on_diagonal(scatter: Array) -> Float[Array, "K d"]:
     return scatter if scatter.ndim == 2 else diagonal(scatter)
 
 
-def _scatter_of(points: Float[Array, "K d"], weights: Float[Array, " K"], like: Array) -> Array:
+def _scatter_of(points: Float[Array, "K d"], weights: Float[Array, "K #d"], like: Array) -> Array:
     """Return the scatter of one weighted point in each class, in the form of `like`."""
-    weighted = points * weights[:, None]
+    weighted = points * weights
     if like.ndim == 2:
         return weighted * points
     if len(like) == 1:

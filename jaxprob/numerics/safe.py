@@ -28,6 +28,11 @@ def floored_log(probability: Array) -> Array:
     return jnp.where(zero, LOGIT_FLOOR, jnp.log(jnp.where(zero, 1, probability)))
 
 
+def unfloored(logs: Array) -> Array:
+    """Read the floor as an exact zero."""
+    return jnp.where(logs <= LOGIT_FLOOR, -jnp.inf, logs)
+
+
 @jax.custom_jvp
 def log_normalise(logits: Float[Array, "K ..."]) -> Float[Array, "K ..."]:
     """Log-softmax over the first axis, accurate also for a probability within 1e-7 of one."""

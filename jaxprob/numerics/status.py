@@ -16,7 +16,8 @@ class Status(enum.IntEnum):
     SINGULAR = 4
     ONE_CLASS = 5
     TOO_FEW_ROWS = 6
-    BAD_INPUT = 7
+    NO_MODE = 7
+    BAD_INPUT = 8
 
     def when(self, found: ArrayLike) -> Int[Array, ""]:
         """Return this status if any of `found` is true, else `OK`."""
@@ -32,7 +33,7 @@ def data_status(class_weights: Float[Array, " K"], finite: Bool[Array, ""]) -> I
     """Return what the weight of each class, and whether the sums were finite, say of the data."""
     present = (class_weights != 0).sum()
     return worst(
-        Status.ONE_CLASS.when(present == 1),
+        Status.ONE_CLASS.when((present == 1) & (len(class_weights) > 1)),
         Status.TOO_FEW_ROWS.when(present == 0),
         Status.BAD_INPUT.when((present > 0) & ~finite),
     )

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, Bool
 
 from jaxprob.numerics.module import Module
 
@@ -28,6 +28,10 @@ def merge_trees(left: T, right: T) -> T:
         right,
         is_leaf=lambda node: isinstance(node, Summary),
     )
+
+
+def all_finite(summary: Any) -> Bool[Array, ""]:
+    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(summary)]).all()
 
 
 class Sum(Summary):

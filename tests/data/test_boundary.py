@@ -120,7 +120,7 @@ def test_bad_input_to_fit(recipe, change, message):
         (lambda: jp.fit(jp.lda, X, Y), r"Call it: jp.lda\(\)"),
         (lambda: jp.fit(jp.lda(), X, Y, prior=jp.L2(1.0)), "L2 reaches no part"),
         (lambda: jp.fit(jp.lda(), X, Y, prior=jp.Shrinkage(0.5, "pooled")), "reaches no part"),
-        (lambda: jp.fit(jp.lda(), X, Y, method=jp.Newton()), "Newton cannot fit a Mixture"),
+        (lambda: jp.fit(jp.lda(), X, Y, method=jp.Newton()), "Newton cannot fit this Mixture"),
         (lambda: jp.fit(jp.lda(proportions=[1, 1]), X, Y), "proportions has 2"),
         (lambda: jp.fit(jp.logistic(reference=7), X, Y), "reference is 7"),
         (lambda: jp.fit(jp.logistic(), X, Y, prior=jp.L2([1, 2])), "2 precisions"),

@@ -1,0 +1,1 @@
+"""What to do with a fitted model."""

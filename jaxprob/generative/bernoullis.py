@@ -1,0 +1,78 @@
+"""K components of independent binary columns."""
+
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jaxprob.classifier import Estimate, Scorer, Scores
+from jaxprob.data.blocks import Block
+from jaxprob.distributions.bernoulli import Bernoulli
+from jaxprob.distributions.beta import Beta
+from jaxprob.generative.discrete import Discrete, LogProduct, Totals, present_cells
+from jaxprob.generative.family import Scale
+from jaxprob.numerics.safe import unfloored
+from jaxprob.numerics.special import weighted_log
+from jaxprob.numerics.tracing import epsilon
+from jaxprob.priors import Priors
+from jaxprob.smoothing import most_probable, pseudocounts
+
+
+class _Scores(Scorer):
+    ones: LogProduct
+    zeros: LogProduct
+
+    def __call__(self, x: Float[Array, "rows d"]) -> Scores:
+        valid = _is_binary(x)
+        return self.ones(present_cells(x, valid)) + self.zeros(present_cells(1 - x, valid))
+
+
+class Bernoullis(Discrete):
+    """P(column j is 1 | k) = sigmoid(logits[k, j])."""
+
+    conjugate: ClassVar[type | None] = Beta
+
+    def collect(self, block: Block) -> Totals:
+        return Totals.collect(block, _is_binary(block.x), len(self.logits))
+
+    def estimate(self, summary: Totals, prior: Priors, scale: Scale) -> Estimate:
+        ones, observed = summary
+        zeros = (observed.rounded - ones.rounded) + (observed.error - ones.error)
+        # Fractional weights can leave a trace of zeros in a column of ones.
+        zeros *= zeros > jnp.minimum(8 * epsilon() * observed.total, 0.5)
+        counts = jnp.stack([ones.total, zeros], -1)
+        logs, status = most_probable(counts, pseudocounts(prior, Beta, 2))
+        family = self.replace(logits=logs[..., 0] - logs[..., 1])
+        return Estimate(family, (counts * logs).sum(), status)
+
+    def scorer(self) -> Scorer:
+        return _scores(self, True)
+
+    def density(self, scale: Scale) -> Scorer:
+        return _scores(self, False)
+
+    def draw(self, key: PRNGKeyArray, components: Int[Array, " n"]) -> Float[Array, "n d"]:
+        return Bernoulli(self.logits[components]).sample(key).astype(self.logits.dtype)
+
+    def log_prior(self, prior: Priors, class_weights: Array, scale: Scale) -> Array:
+        terms = weighted_log(pseudocounts(prior, Beta, 2), Bernoulli(self.logits).outcome_logs)
+        return terms.sum((1, 2)).sum(where=class_weights > 0)
+
+    def linear(self) -> tuple[Float[Array, "K d"], Float[Array, " K"]]:
+        return self.logits, jax.nn.log_sigmoid(-self.logits).sum(1)
+
+    def shown(self, name: str, scale: Scale) -> Any:
+        if name in ("means", "probs"):
+            return jax.nn.sigmoid(self.logits)
+        return super().shown(name, scale)
+
+
+def _is_binary(x: Array) -> Array:
+    return (x == 0) | (x == 1)
+
+
+@jax.jit(static_argnums=1)
+def _scores(family: Bernoullis, relative: bool) -> _Scores:
+    logs = jax.nn.log_sigmoid(family.logits), jax.nn.log_sigmoid(-family.logits)
+    return _Scores(*(LogProduct.of(unfloored(side), relative) for side in logs))

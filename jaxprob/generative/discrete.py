@@ -1,0 +1,103 @@
+"""What the families of counts and categories share."""
+
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxprob.classifier import Scorer, Scores
+from jaxprob.data.blocks import Block, block_rows
+from jaxprob.generative.family import Family, Scale
+from jaxprob.numerics.groups import group_sums, observed_sums
+from jaxprob.numerics.linalg import einsum
+from jaxprob.numerics.reductions import total
+from jaxprob.numerics.safe import divide
+from jaxprob.numerics.sums import Sum
+from jaxprob.numerics.tracing import any_in_batch
+from jaxprob.priors import AnyPrior, Priors
+from jaxprob.smoothing import reaches_counts, with_pseudocount
+
+
+class Discrete(Family):
+    """Components with `logits` for each class, smoothed by pseudo-counts."""
+
+    logits: Float[Array, "K ..."]
+    conjugate: ClassVar[type | None] = None
+
+    def take(self, components: Int[Array, " K"]) -> Self:
+        return self.replace(logits=self.logits[components])
+
+    def is_reached_by(self, prior: AnyPrior) -> bool:
+        return reaches_counts(prior, self.conjugate)
+
+    def with_default(self, prior: Priors, summary: Any, scale: Scale) -> Priors:
+        return with_pseudocount(prior, self.conjugate)
+
+    @property
+    def collecting_block(self) -> int:
+        return block_rows(self.logits.shape[-1])
+
+    @property
+    def scoring_block(self) -> int:
+        return block_rows(max(self.logits.shape[-1], 4 * self.logits.shape[-2]))
+
+
+class Totals(NamedTuple):
+    """Each class's weighted sum of each column, and the weight of the cells that are present."""
+
+    sums: Sum
+    observed: Sum
+
+    @property
+    def means(self) -> Float[Array, "K d"]:
+        return divide(self.sums.total, self.observed.total)
+
+    @classmethod
+    def collect(cls, block: Block, valid: Bool[Array, "n d"], classes: int) -> "Totals":
+        missing = jnp.isnan(block.x)
+        observed = observed_sums(missing, block.weights, block.y, classes)
+        return cls(cell_sums(block, valid, classes), Sum.of(observed))
+
+
+def cell_sums(block: Block, valid: Bool[Array, "n d"], classes: int) -> Sum:
+    """Add up each class's cells, skipping missing ones; NaN if one with weight is not valid."""
+    weights = block.weights[:, None]
+    harmless = jnp.isnan(block.x) | (weights == 0)
+    cells = jnp.where(valid, block.x, jnp.where(harmless, 0, jnp.nan))
+    return Sum.of(group_sums(cells * weights, block.y, classes))
+
+
+def present_cells(x: Float[Array, "n d"], valid: Bool[Array, "n d"]) -> Float[Array, "n d"]:
+    """Return x with 0 where it is missing, and NaN where it is not valid."""
+    return jnp.where(valid, x, jnp.where(jnp.isnan(x), 0, jnp.nan))
+
+
+class LogProduct(Scorer):
+    """Σⱼ xⱼ logsₖⱼ for counts x, with 0 · log 0 = 0.
+
+    Each column's largest log is set apart as `shared`, so that long rows keep their digits.
+    """
+
+    relative: Float[Array, "K d"]
+    impossible: Bool[Array, "K d"]
+    shared: Float[Array, " d"] | None
+
+    @classmethod
+    def of(cls, logs: Float[Array, "K d"], relative: bool) -> "LogProduct":
+        impossible = logs == -jnp.inf
+        shared = jax.lax.stop_gradient(jnp.where(impossible.all(0), 0, logs.max(0)))
+        return cls(
+            jnp.where(impossible, 0, logs - shared), impossible, None if relative else shared
+        )
+
+    def __call__(self, x: Float[Array, "rows d"]) -> Scores:
+        scores = einsum("kd,nd->kn", self.relative, x)
+        if self.shared is not None:
+            scores += total(x * self.shared, 1)
+
+        def ruled_out() -> Scores:
+            hits = einsum("kd,nd->kn", self.impossible.astype(x.dtype), x)
+            return jnp.where(hits > 0, -jnp.inf, scores)
+
+        return jax.lax.cond(any_in_batch(self.impossible.any()), ruled_out, lambda: scores)

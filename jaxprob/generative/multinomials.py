@@ -1,0 +1,96 @@
+"""K components of token counts."""
+
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jaxprob.classifier import Estimate, Scorer, Scores
+from jaxprob.data.blocks import Block
+from jaxprob.distributions.dirichlet import Dirichlet
+from jaxprob.distributions.multinomial import Multinomial
+from jaxprob.generative.discrete import Discrete, LogProduct, cell_sums, present_cells
+from jaxprob.generative.family import Scale
+from jaxprob.numerics.groups import group_sums
+from jaxprob.numerics.safe import divide, unfloored
+from jaxprob.numerics.special import weighted_log
+from jaxprob.numerics.sums import Sum
+from jaxprob.priors import Priors
+from jaxprob.smoothing import most_probable, pseudocounts
+
+
+class _Tokens(NamedTuple):
+    counts: Sum
+    documents: Sum
+
+
+class _Scores(Scorer):
+    product: LogProduct
+
+    def __call__(self, x: Float[Array, "rows d"]) -> Scores:
+        return self.product(present_cells(x, _is_amount(x)))
+
+
+class Multinomials(Discrete):
+    """log p(x | k) = Σⱼ xⱼ log softmax(logits[k])ⱼ: the tokens in order, given their count.
+
+    Samples have as many tokens as the class's mean row, which `lengths` holds.
+    """
+
+    lengths: Float[Array, " K"]
+    conjugate: ClassVar[type | None] = Dirichlet
+
+    def collect(self, block: Block) -> _Tokens:
+        classes = len(self.logits)
+        documents = Sum.of(group_sums(block.weights, block.y, classes))
+        return _Tokens(cell_sums(block, _is_amount(block.x), classes), documents)
+
+    def estimate(self, summary: _Tokens, prior: Priors, scale: Scale) -> Estimate:
+        counts = summary.counts.total
+        logs, status = most_probable(counts, self._pseudocounts(prior))
+        family = self.replace(logits=logs, lengths=divide(counts.sum(1), summary.documents.total))
+        return Estimate(family, (counts * logs).sum(), status)
+
+    def scorer(self) -> Scorer:
+        return _scores(self, True)
+
+    def density(self, scale: Scale) -> Scorer:
+        return _scores(self, False)
+
+    def draw(self, key: PRNGKeyArray, components: Int[Array, " n"]) -> Float[Array, "n d"]:
+        trials = jnp.maximum(jnp.round(self.lengths), 1)
+        return Multinomial(trials[components], self.logits[components]).sample(key)
+
+    def take(self, components: Int[Array, " K"]) -> Self:
+        return super().take(components).replace(lengths=self.lengths[components])
+
+    def log_prior(self, prior: Priors, class_weights: Array, scale: Scale) -> Array:
+        terms = weighted_log(self._pseudocounts(prior), jax.nn.log_softmax(self.logits))
+        return terms.sum(1).sum(where=class_weights > 0)
+
+    def neutral(self, summary: _Tokens) -> Self:
+        return self.replace(lengths=divide(summary.counts.total.sum(1), summary.documents.total))
+
+    def movable(self) -> Self:
+        return super().movable().replace(lengths=False)
+
+    def linear(self) -> tuple[Float[Array, "K d"], Float[Array, " K"]]:
+        return jax.nn.log_softmax(self.logits), jnp.zeros_like(self.lengths)
+
+    def shown(self, name: str, scale: Scale) -> Any:
+        if name in ("means", "probs"):
+            return jax.nn.softmax(self.logits) * (self.lengths[..., None] if name == "means" else 1)
+        return super().shown(name, scale)
+
+    def _pseudocounts(self, prior: Priors) -> Array:
+        return pseudocounts(prior, Dirichlet, self.logits.shape[1])
+
+
+def _is_amount(x: Array) -> Array:
+    return (x >= 0) & (x < jnp.inf)
+
+
+@jax.jit(static_argnums=1)
+def _scores(family: Multinomials, relative: bool) -> _Scores:
+    return _Scores(LogProduct.of(jax.nn.log_softmax(unfloored(family.logits)), relative))
