@@ -38,9 +38,9 @@ def _release_compilations():
 @pytest.fixture(scope="module")
 def quick_compilation():
     """Skip the optimiser, for modules that compile many programs and run each briefly."""
-    jax.config.update("jax_optimization_level", "O0")
+    jax.config.update("jax_disable_most_optimizations", True)
     yield
-    jax.config.update("jax_optimization_level", "UNKNOWN")
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture

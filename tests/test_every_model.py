@@ -16,6 +16,8 @@ import jaxprob as jp
 from tests.model_table import MODELS
 from tests.oracles import assert_close, count_compilations
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 seeds = st.integers(0, 1000)
 every_model = pytest.mark.parametrize("row", MODELS.values(), ids=MODELS)
 CONTINUOUS = {name: row for name, row in MODELS.items() if row.continuous}

@@ -28,7 +28,9 @@ class Function(Module):
     def with_default(self, prior: Priors, summary: Any, units: Units) -> Priors: ...
 
     @abc.abstractmethod
-    def log_prior(self, link: Link, prior: Priors, units: Units) -> Float[Array, ""]: ...
+    def log_prior(
+        self, link: Link, prior: Priors, units: Units, class_weights: Array
+    ) -> Float[Array, ""]: ...
 
     @abc.abstractmethod
     def check(self, prior: Priors, classes: int) -> None:

@@ -49,7 +49,9 @@ class Linear(Function):
             return prior
         return L2(len(units.scale) / PRIOR_VARIANCE * summary.total_variance(), unit=units.scale)
 
-    def log_prior(self, link: Link, prior: Priors, units: Units) -> Float[Array, ""]:
+    def log_prior(
+        self, link: Link, prior: Priors, units: Units, class_weights: Array
+    ) -> Float[Array, ""]:
         values = jnp.column_stack([self.weights, self.intercept(units)])
         return -(precisions(prior, units) * values * values).sum() / 2
 
@@ -102,4 +104,4 @@ class _Logits(Scorer):
 
 
 def _summarise(classes: Array, block: Block) -> Moments:
-    return Moments.collect(*block, len(classes), "diag")
+    return Moments.collect(block.x, block.y, block.weights, len(classes), "diag")

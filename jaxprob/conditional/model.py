@@ -73,7 +73,7 @@ class Conditional(Classifier):
         return precisions(self.prior, self.units)
 
     def log_prior(self, class_weights: Float[Array, " K"]) -> Float[Array, ""]:
-        return self.function.log_prior(self.link, self.prior, self.units)
+        return self.function.log_prior(self.link, self.prior, self.units, class_weights)
 
     def in_units(self, units: Units) -> Self:
         return self.replace(function=self.function.mapped(*self.units.map_to(units)), units=units)

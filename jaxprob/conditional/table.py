@@ -43,17 +43,19 @@ class Table(Function):
         return with_pseudocount(prior, _CONJUGATE)
 
     def estimate(self, counts: Float[Array, "K slots"], link: Link, prior: Priors) -> Estimate:
-        extra = _pseudocounts(prior, len(counts))
+        extra = _pseudocounts(prior, len(counts)) * (counts.sum(1) > 0)  # an empty class gets none
         counts = jnp.pad(counts.T, ((0, 1), (0, 0)))
         # With neither rows nor a prior, a pattern gets the class proportions.
         blank = (counts.sum(1, keepdims=True) == 0) & (extra == 0).all()
         logs, status = most_probable(jnp.where(blank, counts.sum(0), counts), extra)
         return Estimate(self.replace(outputs=link.outputs(logs.T)), (counts * logs).sum(), status)
 
-    def log_prior(self, link: Link, prior: Priors, units: Units) -> Float[Array, ""]:
+    def log_prior(
+        self, link: Link, prior: Priors, units: Units, class_weights: Array
+    ) -> Float[Array, ""]:
         """Measure from the prior's mode, so that unseen patterns add nothing."""
         logs = log_normalise(link.logits(self.outputs)).T
-        extra = _pseudocounts(prior, logs.shape[1])
+        extra = _pseudocounts(prior, logs.shape[1]) * (class_weights > 0)
         return (extra * (logs - most_probable(0 * extra, extra)[0])).sum()
 
     def check(self, prior: Priors, classes: int) -> None:

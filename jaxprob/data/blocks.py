@@ -11,11 +11,13 @@ class Block(NamedTuple):
     """Rows in a model's units, with their classes' positions and their weights.
 
     A row of zero weight holds harmless values. A bad weight or label shows as a NaN weight.
+    `complete` lets a summary skip the search for missing cells, and be NaN if there is one.
     """
 
     x: Float[Array, "rows d"]
     y: Int[Array, " rows"]
     weights: Float[Array, " rows"]
+    complete: bool = False
 
 
 @functools.cache

@@ -71,7 +71,7 @@ class DeviceRows(NamedTuple):
 
     def take(self, rows: Int[Array, " m"], factors: Float[Array, " m"]) -> "DeviceRows":
         """Return some of the rows, with their weights multiplied by `factors`."""
-        x, y, weights = self._block(lambda column: column[rows], jnp.ones(len(rows), bool))
+        x, y, weights, _ = self._block(lambda column: column[rows], jnp.ones(len(rows), bool))
         return DeviceRows(x, y, weights * factors)
 
     def _block(self, pick: Callable[[Array], Array], live: Array) -> Block:

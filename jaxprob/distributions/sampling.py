@@ -19,14 +19,15 @@ MARGIN = 1 - 2.0**-18
 
 def draw_in_blocks(key: PRNGKeyArray, shape: Shape, draw: Callable[[Wide], Array]) -> Array:
     """Apply `draw` to uniform 64-bit numbers, in blocks that stay in cache."""
-    count = math.prod(shape)
-    blocks = -(-count // (4 * block_rows(32)))
-    if blocks <= 1:
+    count, size = math.prod(shape), 4 * block_rows(32)
+    if count <= size:
         return draw(_random_bits(key, count)).reshape(shape)
-    keys, size = jax.random.split(key, blocks), -(-count // blocks)
-    return (
-        jax.lax.map(lambda key: draw(_random_bits(key, size)), keys).ravel()[:count].reshape(shape)
-    )
+
+    def fill(block: Array, draws: Array) -> Array:
+        part = draw(_random_bits(jax.random.fold_in(key, block), size)).astype(draws.dtype)
+        return jax.lax.dynamic_update_slice(draws, part, (block * size,))  # the last steps back
+
+    return jax.lax.fori_loop(0, -(-count // size), fill, jnp.empty(count, jnp.int32)).reshape(shape)
 
 
 def invert_cdf(key: PRNGKeyArray, probs: Float[Array, " K"], shape: Shape) -> Int[Array, "..."]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from jaxprob.classifier import Classifier, Estimate
@@ -16,16 +17,21 @@ from jaxprob.generative.mixture import Mixture
 from jaxprob.numerics.moments import Moments
 from jaxprob.numerics.status import Status, data_status, worst
 from jaxprob.numerics.sums import all_finite
-from jaxprob.numerics.tracing import any_in_batch, branch, epsilon
+from jaxprob.numerics.tracing import any_in_batch, branch, epsilon, under_transformation
 
 
 class ClosedForm(Method):
-    """Estimate from one pass over the rows, or two if columns are nearly collinear."""
+    """Estimate from one pass; two if cells are missing or columns are nearly collinear."""
 
     def fits(self, kind: type[Classifier], schema: Schema) -> bool:
         return issubclass(kind, Mixture) or schema.is_table
 
     def run(self, rows: Rows, start: Start, progress: bool) -> tuple[Any, Info]:
+        if start.may_have_gaps and not under_transformation():
+            # Missing cells are rare, and looking for them costs as much as the rest of a pass.
+            model, info = rows.run(_complete_pass, start)[:2]
+            if np.asarray(info.status) != Status.BAD_INPUT:
+                return model, info
         model, info, first, rough = rows.run(_first_pass, start)
         if rough is None:
             return model, info
@@ -48,6 +54,11 @@ def conclude(found: Estimate, weights: Float[Array, " K"]) -> tuple[Any, Info]:
 def _first_pass(rows: Rows, start: Start) -> tuple:
     model = start.model()
     return _estimate(model, model.collect(rows))
+
+
+def _complete_pass(rows: Rows, start: Start) -> tuple:
+    model = start.model()
+    return _estimate(model, model.collect(rows, complete=True))
 
 
 def _second_pass(rows: Rows, model: Any, first: tuple[Array, Array]) -> tuple[Mixture, Info]:

@@ -8,7 +8,7 @@ import jax
 
 from jaxprob.classifier import Classifier
 from jaxprob.data.boundary import Data, read, read_new
-from jaxprob.data.columns import Declaration
+from jaxprob.data.columns import PATTERN, Declaration
 from jaxprob.data.labels import Labels
 from jaxprob.data.patterns import Patterns
 from jaxprob.data.schema import Schema
@@ -55,6 +55,11 @@ class Start(NamedTuple):
     ) -> "Start":
         prior = combine(*as_tuple(prior)) if as_tuple(prior) else None
         return cls(source, prior, units, _Shape(schema))
+
+    @property
+    def may_have_gaps(self) -> bool:
+        kinds = {group.kind for group in self.shape.schema.groups}
+        return bool(kinds - {"categorical", PATTERN})  # those skip a missing cell at no cost
 
     @jax.jit
     def model(self) -> Any:

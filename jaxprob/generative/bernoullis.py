@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxprob.classifier import Estimate, Scorer, Scores
 from jaxprob.data.blocks import Block
@@ -12,20 +12,34 @@ from jaxprob.distributions.bernoulli import Bernoulli
 from jaxprob.distributions.beta import Beta
 from jaxprob.generative.discrete import Discrete, LogProduct, Totals, present_cells
 from jaxprob.generative.family import Scale
+from jaxprob.numerics.linalg import einsum
 from jaxprob.numerics.safe import unfloored
 from jaxprob.numerics.special import weighted_log
-from jaxprob.numerics.tracing import epsilon
+from jaxprob.numerics.tracing import any_in_batch, epsilon
 from jaxprob.priors import Priors
 from jaxprob.smoothing import most_probable, pseudocounts
 
 
 class _Scores(Scorer):
+    """One product for complete rows; two where a cell is missing or a probability is zero."""
+
     ones: LogProduct
     zeros: LogProduct
+    slopes: Float[Array, "K+1 d"]
+    levels: Float[Array, " K"]
+    has_zero: Bool[Array, ""]
 
     def __call__(self, x: Float[Array, "rows d"]) -> Scores:
-        valid = _is_binary(x)
-        return self.ones(present_cells(x, valid)) + self.zeros(present_cells(1 - x, valid))
+        columns = x.shape[1]
+
+        def by_outcome() -> Scores:
+            valid = _is_binary(x)
+            return self.ones(present_cells(x, valid)) + self.zeros(present_cells(1 - x, valid))
+
+        # The last slopes are all 1, so that their product shows any cell that is not 0 or 1.
+        products = einsum("kd,nd->kn", self.slopes, jnp.where(_is_binary(x), x, 2.0 * columns))
+        unusual = any_in_batch(self.has_zero | (products[-1] > columns).any())
+        return jax.lax.cond(unusual, by_outcome, lambda: products[:-1] + self.levels[:, None])
 
 
 class Bernoullis(Discrete):
@@ -75,4 +89,8 @@ def _is_binary(x: Array) -> Array:
 @jax.jit(static_argnums=1)
 def _scores(family: Bernoullis, relative: bool) -> _Scores:
     logs = jax.nn.log_sigmoid(family.logits), jax.nn.log_sigmoid(-family.logits)
-    return _Scores(*(LogProduct.of(unfloored(side), relative) for side in logs))
+    ones, zeros = (LogProduct.of(unfloored(side), relative) for side in logs)
+    if relative:
+        logs = ones.relative, zeros.relative
+    slopes = jnp.pad(logs[0] - logs[1], ((0, 1), (0, 0)), constant_values=1)
+    return _Scores(ones, zeros, slopes, logs[1].sum(1), (ones.impossible | zeros.impossible).any())

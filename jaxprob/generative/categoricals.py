@@ -16,7 +16,6 @@ from jaxprob.distributions.sampling import draw_from_segments
 from jaxprob.generative.discrete import Discrete
 from jaxprob.generative.family import Scale
 from jaxprob.numerics.groups import group_sums, lookup
-from jaxprob.numerics.reductions import total
 from jaxprob.numerics.safe import floored_log, unfloored
 from jaxprob.numerics.special import weighted_log
 from jaxprob.numerics.status import Status
@@ -36,7 +35,13 @@ class _Scores(Scorer):
         places, known = _places(x, self.group)
         whole = (x - jnp.floor(x) == 0) | jnp.isnan(x)
         places = jnp.where(known, places, len(self.table) - 1 - whole)
-        return total(lookup(self.table, places.T)).T
+
+        def add_column(scores: Array, column: Array) -> tuple[Array, None]:
+            return scores + lookup(self.table, column), None
+
+        return jax.lax.scan(
+            add_column, jnp.zeros((len(x), self.table.shape[1])), places.T, unroll=8
+        )[0].T
 
 
 class Categoricals(Discrete):
@@ -117,7 +122,7 @@ class Categoricals(Discrete):
 
     @property
     def scoring_block(self) -> int:
-        return block_rows(len(self.group.columns) * self.logits.shape[-2])
+        return block_rows(len(self.group.columns) + 4 * self.logits.shape[-2])
 
     @property
     def _known(self) -> Array:

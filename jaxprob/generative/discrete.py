@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxprob.classifier import Scorer, Scores
 from jaxprob.data.blocks import Block, block_rows
 from jaxprob.generative.family import Family, Scale
-from jaxprob.numerics.groups import group_sums, observed_sums
+from jaxprob.numerics.groups import group_sums
 from jaxprob.numerics.linalg import einsum
 from jaxprob.numerics.reductions import total
 from jaxprob.numerics.safe import divide
@@ -55,17 +55,12 @@ class Totals(NamedTuple):
 
     @classmethod
     def collect(cls, block: Block, valid: Bool[Array, "n d"], classes: int) -> "Totals":
-        missing = jnp.isnan(block.x)
-        observed = observed_sums(missing, block.weights, block.y, classes)
-        return cls(cell_sums(block, valid, classes), Sum.of(observed))
-
-
-def cell_sums(block: Block, valid: Bool[Array, "n d"], classes: int) -> Sum:
-    """Add up each class's cells, skipping missing ones; NaN if one with weight is not valid."""
-    weights = block.weights[:, None]
-    harmless = jnp.isnan(block.x) | (weights == 0)
-    cells = jnp.where(valid, block.x, jnp.where(harmless, 0, jnp.nan))
-    return Sum.of(group_sums(cells * weights, block.y, classes))
+        """A cell with weight that is neither valid nor skipped as missing makes its sum NaN."""
+        weights = block.weights[:, None]
+        if not block.complete:
+            weights = jnp.where(jnp.isnan(block.x), 0, weights)
+        cells = jnp.where(valid, block.x, jnp.where(weights == 0, 0, jnp.nan)) * weights
+        return cls(*(Sum.of(group_sums(part, block.y, classes)) for part in (cells, weights)))
 
 
 def present_cells(x: Float[Array, "n d"], valid: Bool[Array, "n d"]) -> Float[Array, "n d"]:

@@ -89,7 +89,8 @@ class Gaussians(Family):
         return self._quadratic(scale)
 
     def collect(self, block: Block) -> Moments:
-        return Moments.collect(*block, len(self.means), self.form, self.form == "diag")
+        gaps = self.form == "diag" and not block.complete
+        return Moments.collect(block.x, block.y, block.weights, len(self.means), self.form, gaps)
 
     def estimate(
         self, summary: Moments, prior: Priors, scale: Scale, whitened: bool = False

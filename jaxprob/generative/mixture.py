@@ -158,10 +158,9 @@ class Mixture(Classifier):
         """Prepare to compute log p(x, z)."""
         return self._joint() if under_transformation() else self._cached_joint()
 
-    def collect(self, rows: Rows) -> Tally:
-        return rows.fold(
-            _tally, self.components, self.logits, block=self.components.collecting_block
-        )
+    def collect(self, rows: Rows, complete: bool = False) -> Tally:
+        summarise, block = _tally_complete if complete else _tally, self.components.collecting_block
+        return rows.fold(summarise, self.components, self.logits, block=block)
 
     def with_default_prior(self, summary: Tally) -> Self:
         prior = self.components.with_default(self.prior, summary.components, self._scale)
@@ -242,6 +241,10 @@ def log_marginal(scores: Scores) -> Float[Array, " rows"]:
 
 def _tally(family: Family, logits: Float[Array, " K"], block: Block) -> Tally:
     return Tally(Sum.of(group_sums(block.weights, block.y, len(logits))), family.collect(block))
+
+
+def _tally_complete(family: Family, logits: Float[Array, " K"], block: Block) -> Tally:
+    return _tally(family, logits, block._replace(complete=True))
 
 
 @jax.jit(static_argnums=2)

@@ -10,7 +10,7 @@ from jaxprob.classifier import Estimate, Scorer, Scores
 from jaxprob.data.blocks import Block
 from jaxprob.distributions.dirichlet import Dirichlet
 from jaxprob.distributions.multinomial import Multinomial
-from jaxprob.generative.discrete import Discrete, LogProduct, cell_sums, present_cells
+from jaxprob.generative.discrete import Discrete, LogProduct, Totals, present_cells
 from jaxprob.generative.family import Scale
 from jaxprob.numerics.groups import group_sums
 from jaxprob.numerics.safe import divide, unfloored
@@ -44,7 +44,7 @@ class Multinomials(Discrete):
     def collect(self, block: Block) -> _Tokens:
         classes = len(self.logits)
         documents = Sum.of(group_sums(block.weights, block.y, classes))
-        return _Tokens(cell_sums(block, _is_amount(block.x), classes), documents)
+        return _Tokens(Totals.collect(block, _is_amount(block.x), classes).sums, documents)
 
     def estimate(self, summary: _Tokens, prior: Priors, scale: Scale) -> Estimate:
         counts = summary.counts.total

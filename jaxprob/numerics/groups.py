@@ -6,7 +6,6 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxprob.numerics.linalg import einsum
 from jaxprob.numerics.module import Module
-from jaxprob.numerics.tracing import any_in_batch
 
 # A scatter adds one row at a time, which drifts in float32 over longer runs.
 _RUN = 256
@@ -20,17 +19,6 @@ def group_sums(values: Float[Array, "n ..."], labels: Int[Array, " n"], groups: 
     bins = labels + groups * (jnp.arange(len(labels), dtype=labels.dtype) % runs)
     sums = jax.ops.segment_sum(values, bins, runs * groups, mode="promise_in_bounds")
     return sums.reshape(runs, groups, *values.shape[1:]).sum(0)
-
-
-def observed_sums(
-    missing: Bool[Array, "n d"], weights: Float[Array, " n"], labels: Int[Array, " n"], groups: int
-) -> Float[Array, "K d"]:
-    """Add up the weights of each label's cells that are present, which is quick if all are."""
-    return jax.lax.cond(
-        any_in_batch(missing.any()),
-        lambda: group_sums(jnp.where(missing, 0, weights[:, None]), labels, groups),
-        lambda: jnp.tile(group_sums(weights, labels, groups)[:, None], missing.shape[1]),
-    )
 
 
 def lookup(table: Array, labels: Int[Array, "..."]) -> Array:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxprob.numerics.groups import group_products, group_sums, lookup, observed_sums
+from jaxprob.numerics.groups import group_products, group_sums, lookup
 from jaxprob.numerics.linalg import diagonal, einsum
 from jaxprob.numerics.safe import divide
 from jaxprob.numerics.sums import Sum, Summary
@@ -18,7 +18,7 @@ Form = Literal["diag", "tied", "full"]
 class Moments(Summary):
     """Each class's weight, mean (K, d) and scatter about that mean.
 
-    The weight is (K, 1), or (K, d) where cells may be missing. The scatter is (K, d) in the
+    The weight is (K, 1), or (K, d) if there are `gaps`. The scatter is (K, d) in the
     diagonal form, (K, d, d) in the full one, and its sum over classes, (1, d, d), in the tied one.
     """
 
@@ -34,16 +34,16 @@ class Moments(Summary):
         weights: Float[Array, " n"],
         classes: int,
         form: Form,
-        skip_missing: bool = False,
+        gaps: bool = False,
     ) -> "Moments":
         def class_sums(values: Array) -> Array:
             return group_sums(values * weights[:, None], labels, classes)
 
         def present(values: Array) -> Array:
-            return jnp.where(jnp.isnan(x), 0, values) if skip_missing else values
+            return jnp.where(jnp.isnan(x), 0, values) if gaps else values
 
-        if skip_missing:
-            weight = observed_sums(jnp.isnan(x), weights, labels, classes)
+        if gaps:
+            weight = class_sums(present(jnp.ones_like(x)))
         else:
             weight = group_sums(weights, labels, classes)[:, None]
         # Any centre near the mean will do, since its distance from the mean is taken out below.

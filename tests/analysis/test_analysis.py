@@ -7,6 +7,8 @@ import jaxprob as jp
 from tests.model_table import MODELS
 from tests.oracles import assert_close, overlapping
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 @pytest.mark.parametrize("name", ["bernoulli", "multinomial", "poisson", "lda"])
 @pytest.mark.parametrize("classes", [2, 3])

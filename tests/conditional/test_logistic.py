@@ -7,6 +7,8 @@ from sklearn.linear_model import LogisticRegression
 import jaxprob as jp
 from tests.oracles import assert_close, overlapping, softmax_optimum
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_l2_is_scikit_learns_penalty(classes):

@@ -13,6 +13,8 @@ import pytest
 import jaxprob as jp
 from tests.oracles import assert_close, gaussian_posterior, overlapping
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 X, Y = overlapping()
 X = (10 * X).round()
 NAMES = list("abcd")

@@ -11,6 +11,8 @@ from scipy import stats
 import jaxprob as jp
 from tests.oracles import assert_close
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 KEY = jax.random.key(0)
 SHARES, COVARIANCE = [0.4, 0.2, 0.3, 0.1], np.array([[2, 0.6], [0.6, 1]])
 SCALARS = {

@@ -6,6 +6,8 @@ from scipy import special, stats
 import jaxprob as jp
 from tests.oracles import assert_close, overlapping
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 def test_a_poll_from_labels_or_counts():
     model, info = jp.fit(jp.Categorical, [1, 2, 3, 1, 3], prior=jp.Flat())

@@ -13,6 +13,8 @@ from tests.oracles import (
     overlapping,
 )
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 RECIPES = {"diag": jp.naive_bayes, "tied": jp.lda, "full": jp.qda}
 every_form = pytest.mark.parametrize("form", RECIPES)
 

@@ -10,6 +10,8 @@ import jaxprob as jp
 from tests.model_table import MIXED, MODELS, mixed, three_levels
 from tests.oracles import assert_close, overlapping
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 PEERS = {"bernoulli": BernoulliNB, "categorical": CategoricalNB, "multinomial": MultinomialNB}
 
 

@@ -7,6 +7,8 @@ import jaxprob as jp
 from tests.model_table import three_levels
 from tests.oracles import assert_close, overlapping
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 def small():
     x, y = overlapping(60, 3, 2)
