@@ -11,7 +11,7 @@ from jaxtyping import Array
 
 from jaxprob.data.blocks import block_rows, chunk_rows, padded_rows
 from jaxprob.data.columns import recode
-from jaxprob.data.rows import DeviceRows
+from jaxprob.data.rows import DeviceRows, Window
 from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units
 from jaxprob.numerics.sums import merge_trees
@@ -36,7 +36,8 @@ class HostRows:
 
     def fold(self, summarise: Callable[..., T], *args: Any, block: int) -> T:
         total: Any = None
-        for _, chunk in self._chunks(max(block, chunk_rows(self.x.shape[1]))):
+        most = max(block, chunk_rows(self.x.shape[1]))
+        for _, chunk in self._chunks(most, windows=len(self.x) > 2 * most):
             part = chunk.fold(summarise, *args, block=block)
             # Waiting for the chunk before last bounds the memory, yet keeps the device busy.
             total = part if total is None else _merge(jax.block_until_ready(total), part)
@@ -72,27 +73,52 @@ class HostRows:
     def resident(self) -> DeviceRows:
         return self._chunk(0, padded_rows(len(self.x), chunk_rows(self.x.shape[1])))
 
-    def _chunks(self, most: int) -> Iterator[tuple[int, DeviceRows]]:
+    def _chunks(self, most: int, windows: bool = False) -> Iterator[tuple[int, DeviceRows]]:
         capacity = min(padded_rows(len(self.x), most), most)
         for start in range(0, max(len(self.x), 1), capacity):
-            yield start, self._chunk(start, capacity)
+            yield start, self._chunk(start, capacity, windows)
 
-    def _chunk(self, start: int, capacity: int) -> DeviceRows:
+    def _chunk(self, start: int, capacity: int, window: bool = False) -> DeviceRows:
         part, dtype = slice(start, start + capacity), float_type()
-        x: Any = self.x[part]
-        size: Any = np.int32(len(x))
-        as_given = self.units.is_plain and not self.schema.recoded
-        if not (size == capacity and as_given and _usable_in_place(x, dtype)):
-            x, source = _empty((capacity, x.shape[1]), dtype), x
-            self.units.apply_on_host(source, out=x[:size])
-            for column, levels in self.schema.recoded:
-                x[:size, column] = recode(np, source[:, column], levels)
+        size: Any = np.int32(len(self.x[part]))
+        x = self._window(start, capacity) if window else self._matrix(self.x[part], capacity)
         y = weights = None
         if self.y is not None:
             y = _padded(self.schema.labels.encode(self.y[part]), capacity, np.dtype(np.int32))
         if self.weights is not None:
             weights = _padded(self.weights[part], capacity, dtype)
         return DeviceRows(x, y, weights, size)
+
+    def _matrix(self, source: np.ndarray, capacity: int) -> Any:
+        cheap = source.nbytes < _CHEAP_TO_COPY or source.ctypes.data % _ALIGNMENT == 0
+        if len(source) == capacity and cheap and self._needs_no_conversion:
+            return source
+        return self._convert(source, _empty((capacity, source.shape[1]), float_type()))
+
+    def _window(self, start: int, capacity: int) -> Window:
+        """Avoid a copy by starting on the boundary just before the rows, where there is one."""
+        source, dtype = self.x[start : start + capacity], float_type()
+        shape = capacity, source.shape[1]
+        length = math.prod(shape) + _ALIGNMENT // dtype.itemsize
+        offset = source.ctypes.data % _ALIGNMENT // dtype.itemsize
+        first = start * shape[1] - offset
+        if self._needs_no_conversion and 0 <= first <= self.x.size - length:
+            parts: Any = self.x.reshape(-1)[first : first + length], np.int32(offset)
+        else:
+            parts = _empty((length,), dtype), np.int32(0)
+            self._convert(source, parts[0][: math.prod(shape)].reshape(shape))
+        return Window(*parts, shape=shape)
+
+    def _convert(self, source: np.ndarray, out: np.ndarray) -> np.ndarray:
+        self.units.apply_on_host(source, out=out[: len(source)])
+        for column, levels in self.schema.recoded:
+            out[: len(source), column] = recode(np, source[:, column], levels)
+        return out
+
+    @property
+    def _needs_no_conversion(self) -> bool:
+        stored = self.x.dtype == float_type() and self.x.flags.c_contiguous
+        return stored and self.units.is_plain and not self.schema.recoded
 
 
 def _empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -107,12 +133,6 @@ def _padded(values: np.ndarray, capacity: int, dtype: np.dtype) -> Any:
     padded = _empty((capacity,), dtype)
     padded[: len(values)] = values
     return padded
-
-
-def _usable_in_place(x: np.ndarray, dtype: np.dtype) -> bool:
-    if x.dtype != dtype or not x.flags.c_contiguous:
-        return False
-    return x.nbytes < _CHEAP_TO_COPY or x.ctypes.data % _ALIGNMENT == 0
 
 
 def _one_ahead(items: Iterator[T]) -> Iterator[T]:

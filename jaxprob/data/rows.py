@@ -4,12 +4,14 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxprob.data.blocks import Block, padded_block_rows
 from jaxprob.data.units import Units
+from jaxprob.numerics.module import Module
 from jaxprob.numerics.sums import merge_trees
 from jaxprob.numerics.tracing import float_type
 
@@ -41,6 +43,22 @@ class Rows(Protocol):
         ...
 
 
+class Window(Module):
+    """A matrix that starts `offset` numbers into a flat array."""
+
+    flat: Float[Array, " numbers"]
+    offset: Int[Array, ""]
+    shape: tuple[int, int] = eqx.field(static=True)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def rows(self, start: Any, count: int) -> Float[Array, "count d"]:
+        width = self.shape[1]
+        part = jax.lax.dynamic_slice(self.flat, (self.offset + start * width,), (count * width,))
+        return part.reshape(count, width)
+
+
 class DeviceRows(NamedTuple):
     """Rows in device or traced arrays.
 
@@ -48,7 +66,7 @@ class DeviceRows(NamedTuple):
     be applied, if given.
     """
 
-    x: Float[Array, "n d"]
+    x: Float[Array, "n d"] | Window
     y: Int[Array, " n"] | None = None
     weights: Float[Array, " n"] | None = None
     size: Int[Array, ""] | None = None
@@ -74,7 +92,7 @@ class DeviceRows(NamedTuple):
         x, y, weights, _ = self._block(lambda column: column[rows], jnp.ones(len(rows), bool))
         return DeviceRows(x, y, weights * factors)
 
-    def _block(self, pick: Callable[[Array], Array], live: Array) -> Block:
+    def _block(self, pick: Callable[[Any], Array], live: Array) -> Block:
         x = pick(self.x).astype(float_type())
         if self.units is not None:
             x = self.units.apply(x, None if self.residue is None else pick(self.residue))
@@ -105,9 +123,12 @@ class DeviceRows(NamedTuple):
             live = positions >= index * rows
             if self.size is not None:
                 live &= positions < self.size
-            pick = functools.partial(
-                jax.lax.dynamic_slice_in_dim, start_index=start, slice_size=rows
-            )
+
+            def pick(values: Any) -> Array:
+                if isinstance(values, Window):
+                    return values.rows(start, rows)
+                return jax.lax.dynamic_slice_in_dim(values, start, rows)
+
             return self._block(pick, live), start
 
         return count, get

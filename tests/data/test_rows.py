@@ -55,3 +55,12 @@ def test_working_memory_does_not_grow_with_the_rows(recipe):
     shapes = jax.ShapeDtypeStruct((rows, 64), jnp.float32), jax.ShapeDtypeStruct((rows,), jnp.int32)
     memory = jax.jit(fit_and_score).lower(*shapes).compile().memory_analysis()
     assert memory.temp_size_in_bytes < 2**28
+
+
+@pytest.mark.parametrize("skipped", [0, 1, 7])
+def test_large_arrays_are_read_in_place_from_any_address(skipped):
+    rows, columns = 20_001, 1001
+    memory = np.random.default_rng(0).integers(0, 2, rows * columns + skipped).astype(np.float32)
+    x = memory[skipped:].reshape(rows, columns)
+    data = read_new(x, np.arange(rows) % 2, None, None)
+    assert_close(data.rows(data.choose_units()).fold(totals, block=512)[1], x.sum(0), 0)
