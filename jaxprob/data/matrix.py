@@ -1,11 +1,13 @@
 """Reading `x`: arrays, nested lists and data frames of numbers."""
 
+import contextlib
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxprob.data.labels import is_missing
 from jaxprob.data.units import refuse_lost_digits
 from jaxprob.numerics.tracing import is_traced
 
@@ -80,22 +82,16 @@ def _read_frame(x: Any, names: Names | None) -> tuple[np.ndarray, Names]:
 def _parse_objects(values: np.ndarray, argument: str) -> np.ndarray:
     if values.dtype.kind in "biuf":
         return values
-    try:
+    with contextlib.suppress(TypeError, ValueError):
         return values.astype(float)
-    except (TypeError, ValueError):
-        for place, value in np.ndenumerate(values):
-            if not _is_number(value):
-                where = ", column ".join(map(str, place))
-                raise TypeError(
-                    f"Found {value!r} at row {where} in {argument}, where a number belongs. "
-                    "Encode it as a number, or drop it."
-                ) from None
-        raise
-
-
-def _is_number(value: Any) -> bool:
-    try:
-        float(value)
-    except (TypeError, ValueError):
-        return value is None
-    return True
+    parsed = np.full(values.shape, np.nan)
+    for place, value in np.ndenumerate(values):
+        try:
+            parsed[place] = np.nan if is_missing(value) else float(value)
+        except (TypeError, ValueError):
+            where = ", column ".join(map(str, place))
+            raise TypeError(
+                f"Found {value!r} at row {where} in {argument}, where a number belongs. "
+                "Encode it as a number, or drop it."
+            ) from None
+    return parsed

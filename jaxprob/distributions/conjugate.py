@@ -148,7 +148,8 @@ class Conjugate(Distribution):
             names = ", ".join(f"jp.{each.__name__}" for each in self.likelihoods)
             raise ValueError(f"likelihood must be one of {names}; only the second takes trials.")
         blank: Any = self._shown(jnp.zeros_like(self.concentration))
-        family = kind(*((trials, blank) if kind is several else (blank,)))
+        arguments: Any = (trials, blank) if kind is several else (blank,)
+        family = kind(*arguments)
         return family.with_outcome_logs(jnp.log(self._mean))
 
     @abc.abstractmethod

@@ -60,11 +60,8 @@ class Bernoullis(Discrete):
         family = self.replace(logits=logs[..., 0] - logs[..., 1])
         return Estimate(family, (counts * logs).sum(), status)
 
-    def scorer(self) -> Scorer:
-        return _scores(self, True)
-
-    def density(self, scale: Scale) -> Scorer:
-        return _scores(self, False)
+    def prepare(self, relative: bool) -> Scorer:
+        return _scores(self, relative)
 
     def draw(self, key: PRNGKeyArray, components: Int[Array, " n"]) -> Float[Array, "n d"]:
         return Bernoulli(self.logits[components]).sample(key).astype(self.logits.dtype)

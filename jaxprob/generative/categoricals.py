@@ -74,7 +74,7 @@ class Categoricals(Discrete):
         status = Status.NO_MODE.when(shares < 0)
         return Estimate(family.replace(logits=logs), (counts * logs).sum(), status)
 
-    def scorer(self) -> Scorer:
+    def prepare(self, relative: bool) -> Scorer:
         return self._scores()
 
     @jax.jit
@@ -82,9 +82,6 @@ class Categoricals(Discrete):
         logs = jnp.where(self._known, self._logs(unfloored(self.logits)), 0)
         ends = jnp.broadcast_to(jnp.array([0, jnp.nan]), (len(logs), 2))
         return _Scores(jnp.concatenate([logs, ends], 1).T, self.group)
-
-    def density(self, scale: Scale) -> Scorer:
-        return self.scorer()
 
     def draw(self, key: PRNGKeyArray, components: Int[Array, " n"]) -> Float[Array, "n d"]:
         size, sizes = self.logits.shape[1], self.group.sizes

@@ -1,5 +1,6 @@
 """What the families of counts and categories share."""
 
+import abc
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -24,6 +25,16 @@ class Discrete(Family):
 
     logits: Float[Array, "K ..."]
     conjugate: ClassVar[type | None] = None
+
+    @abc.abstractmethod
+    def prepare(self, relative: bool) -> Scorer:
+        """Prepare to compute log densities; if `relative`, up to a constant for each row."""
+
+    def scorer(self) -> Scorer:
+        return self.prepare(relative=True)
+
+    def density(self, scale: Scale) -> Scorer:
+        return self.prepare(relative=False)
 
     def take(self, components: Int[Array, " K"]) -> Self:
         return self.replace(logits=self.logits[components])

@@ -52,11 +52,8 @@ class Multinomials(Discrete):
         family = self.replace(logits=logs, lengths=divide(counts.sum(1), summary.documents.total))
         return Estimate(family, (counts * logs).sum(), status)
 
-    def scorer(self) -> Scorer:
-        return _scores(self, True)
-
-    def density(self, scale: Scale) -> Scorer:
-        return _scores(self, False)
+    def prepare(self, relative: bool) -> Scorer:
+        return _scores(self, relative)
 
     def draw(self, key: PRNGKeyArray, components: Int[Array, " n"]) -> Float[Array, "n d"]:
         trials = jnp.maximum(jnp.round(self.lengths), 1)

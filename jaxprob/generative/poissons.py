@@ -86,11 +86,8 @@ class Poissons(Discrete):
         family = self.replace(logits=floored_log(rates))
         return Estimate(family, summary.log_likelihood(rates), Status.OK.when(False))
 
-    def scorer(self) -> Scorer:
-        return _scores(self, True)
-
-    def density(self, scale: Scale) -> Scorer:
-        return _scores(self, False)
+    def prepare(self, relative: bool) -> Scorer:
+        return _scores(self, relative)
 
     def draw(self, key: PRNGKeyArray, components: Int[Array, " n"]) -> Float[Array, "n d"]:
         return Poisson(jnp.exp(self.logits)[components]).sample(key)

@@ -97,7 +97,16 @@ class Products(Family):
     def shown(self, name: str, scale: Scale) -> Any:
         if name == "means":
             return self._join([part.shown(name, own) for part, own in self._split(scale)])
-        return super().shown(name, scale)
+        kinds = {"covariances": ["gaussian"], "levels": ["categorical"]}
+        wanted = kinds.get(name, ["bernoulli", "categorical", "multinomial"])
+        found = {
+            group.kind: part.shown(name, group.take(scale))
+            for part, group in zip(self.parts, self.groups, strict=True)
+            if group.kind in wanted
+        }
+        if not found:
+            return super().shown(name, scale)
+        return found if name == "probs" else found[wanted[0]]
 
     def _split(self, values: Array) -> Iterator[tuple[Family, Array]]:
         return zip(self.parts, (group.take(values) for group in self.groups), strict=True)

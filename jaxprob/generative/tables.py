@@ -58,15 +58,12 @@ class Tables(Discrete):
         value = weighted_log(counts, family._logs()[:, :-1]).sum()
         return Estimate(family, value, Status.NO_MODE.when(extra < 0))
 
-    def scorer(self) -> Scorer:
+    def prepare(self, relative: bool) -> Scorer:
         return self._scores()
 
     @jax.jit
     def _scores(self) -> Scorer:
         return _Scores(self.patterns, self._logs().T)
-
-    def density(self, scale: Scale) -> Scorer:
-        return self.scorer()
 
     def draw(self, key: PRNGKeyArray, components: Int[Array, " n"]) -> Float[Array, "n d"]:
         group, size = self.patterns.group, self.logits.shape[1]

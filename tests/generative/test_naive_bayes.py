@@ -51,6 +51,12 @@ def test_missing_cells_are_left_out_of_every_kind_of_column():
     assert_close(model.log_prob(frame), logsumexp(joint, 1))
     assert_close(model.predict_proba(np.full((1, 4), np.nan))[0], model.proportions)
 
+    assert model.levels[0].tolist() == [0, 1, 2]
+    assert_close(model.probs["categorical"][0][2], shares)
+    assert_close(model.covariances[2], real.var(), 0, 1e-4)
+    nullable = frame.astype({"c": "Int64", "d": "boolean"})
+    assert_close(model.predict_proba(nullable), model.predict_proba(frame), 0)
+
     recipe = jp.naive_bayes(names, classes=3, levels={"c": 3})
     parts = [jp.statistics(recipe, frame[half::2], y[half::2]) for half in (0, 1)]
     assert_close(jp.from_statistics(recipe, jp.merge(*parts)).log_prob(x), model.log_prob(x))
