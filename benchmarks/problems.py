@@ -27,5 +27,6 @@ def discrete(kind, rows, columns, classes):
     """Zeros and ones or small counts in float32, or codes of ten levels in int64."""
     x, y = blobs(rows, columns, classes)
     if kind == "categorical":
+        x[:10] = np.arange(10)[:, None] / 2 - 2.5  # peers would count a level that never occurs
         return (2 * x + 5).clip(0, 9).astype(int), y
     return (x > 0.8).astype(np.float32) if kind == "bernoulli" else np.floor(x.clip(0)), y

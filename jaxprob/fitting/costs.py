@@ -39,8 +39,7 @@ class Size(NamedTuple):
     @property
     def favours_newton(self) -> bool:
         """L-BFGS takes some tens more gradients than Newton, and a second more to compile."""
-        cost = self.sampled().hessian
-        return self.parameters <= 64 or cost <= 8 * self.gradient + 1e8
+        return self.parameters <= 64 or self.sampled().hessian <= 8 * self.gradient + 1e8
 
 
 def factoring(size: int) -> float:

@@ -76,7 +76,7 @@ class _FullBatch(Stepper):
         return Iterate(position, unknown, unknown, steps, jnp.array(True), memory)
 
     def step(self, now: Iterate) -> Iterate:
-        old, weight = now.memory, self.problem.class_weights.sum()
+        old, weight = now.memory, self.problem.weight
         move, state = self.optimizer.update(
             old.gradient,
             old.state,
@@ -115,7 +115,7 @@ class _FullBatch(Stepper):
         gained = jnp.where(steps == 0, jnp.inf, memory.gains.sum(where=recent))
         gap = jnp.clip(gained, promised, 1e6 * promised)
         position = memory.origin + memory.frame.step(memory.offset)
-        weight = self.problem.class_weights.sum()
+        weight = self.problem.weight
         return Iterate(position, weight * value, weight * gap, steps, steps >= memory.due, memory)
 
     def _frame(self, position: Position, steps: Int[Array, ""]) -> Frame:
@@ -125,7 +125,7 @@ class _FullBatch(Stepper):
         if dense and self.restarts and passes > _FIRST_RESTART:
             dense = any_in_batch(steps >= passes / 3)  # the diagonal may finish the job sooner
         found = frame(self.problem, self.sample, position, dense)
-        return found._replace(classes=found.classes * jnp.sqrt(self.problem.class_weights.sum()))
+        return found._replace(classes=found.classes * jnp.sqrt(self.problem.weight))
 
     def _initial_state(self, offset: Position) -> Any:
         # A loop's state must keep its types, and optax starts some fields as Python numbers.
@@ -134,7 +134,7 @@ class _FullBatch(Stepper):
 
     def _evaluate(self, memory: _Memory, offset: Position) -> tuple[Scalar, Position]:
         loss, gradient = self.problem.evaluate(memory.origin + memory.frame.step(offset))
-        weight = self.problem.class_weights.sum()
+        weight = self.problem.weight
         return loss / weight, memory.frame.slope(gradient) / weight
 
     def _differentiable(self, memory: _Memory, offset: Position) -> Scalar:

@@ -57,12 +57,12 @@ def _fit(method: Iterative, rows: DeviceRows, start: Start, progress: bool) -> t
     problem = Problem.of(model, rows, summary)
 
     fixed, warm = jax.lax.stop_gradient((problem, model))
-    position = fixed.null()[0] if isinstance(start.source, Recipe) else _warm_start(fixed, warm)
+    position = fixed.null_position if isinstance(start.source, Recipe) else _warm_start(fixed, warm)
     outcome = minimise(method.stepper(fixed), position, method.max_steps, progress)
     position, loss = with_derivative(problem, outcome.position, outcome.losses[-1])
     function = problem.coordinates.function(position, like=model.linear)
 
-    useful = loss <= fixed.null()[1] * (1 + 1e-3)  # rounding is not to blame for a divergence
+    useful = loss <= fixed.null_loss * (1 + 1e-3)  # rounding is not to blame for a divergence
     status = worst(
         Status.NOT_CONVERGED.when(~outcome.converged),
         Status.IMPRECISE.when(useful & _is_imprecise(function, model, summary)),
@@ -77,8 +77,10 @@ def _fit(method: Iterative, rows: DeviceRows, start: Start, progress: bool) -> t
 
 def _warm_start(problem: Problem, model: Conditional) -> Position:
     """Start from the model, unless it is worse than knowing nothing."""
-    (null, null_loss), position = problem.null(), problem.coordinates.locate(model)
-    return jnp.where(problem.evaluate(position)[0] < null_loss, position, null)
+    position = problem.coordinates.locate(model)
+    return jnp.where(
+        problem.evaluate(position)[0] < problem.null_loss, position, problem.null_position
+    )
 
 
 def _is_imprecise(function: Linear, model: Conditional, moments: Moments) -> Bool[Array, ""]:

@@ -29,7 +29,9 @@ class Problem(NamedTuple):
     precisions: Float[Array, " D"]
     coordinates: Coordinates
     class_weights: Float[Array, " K"]
-    free_intercept: Bool[Array, ""]
+    weight: Scalar
+    null_position: Position
+    null_loss: Scalar
 
     @classmethod
     def of(cls, model: Conditional, rows: DeviceRows, summary: Moments) -> "Problem":
@@ -37,8 +39,13 @@ class Problem(NamedTuple):
         weights = summary.weight.total[:, 0]
         free = (fixed.precisions()[-1] == 0) & (model.linear.bias is not None)
         columns = Columns.of(fixed, summary, weights.sum())
-        coordinates = Coordinates(columns, Classes.of(fixed, weights, free))
-        return cls(rows, model.link, model.precisions(), coordinates, weights, free)
+        classes = Classes.of(fixed, weights, free)
+        # The null model ignores x. It has the class proportions, if the intercept is free.
+        logs = floored_log(jnp.where(free, weights / weights.sum(), 1 / len(weights)))
+        levels = classes.relative(logs) * classes.live[classes.others]
+        null = levels[:, None] * columns.pivot, -(weights * logs).sum()
+        coordinates = Coordinates(columns, classes)
+        return cls(rows, model.link, model.precisions(), coordinates, weights, weights.sum(), *null)
 
     @property
     def size(self) -> Size:
@@ -61,20 +68,12 @@ class Problem(NamedTuple):
         pull = self.precisions * coefficients
         return loss.total + (pull * coefficients).sum() / 2, *pull_back((slopes, pull))
 
-    def null(self) -> tuple[Position, Scalar]:
-        """Return the best position that ignores x, if the intercept is free, and its loss."""
-        columns, classes = self.coordinates
-        shares = self.class_weights / self.class_weights.sum()
-        logs = floored_log(jnp.where(self.free_intercept, shares, 1 / len(shares)))
-        levels = classes.relative(logs) * classes.live[classes.others]
-        return levels[:, None] * columns.pivot, -(self.class_weights * logs).sum()
-
     def tolerances(self, loss: Scalar) -> tuple[Scalar, Scalar]:
         """Return the gap to aim for, and the gap to settle for where rounding forbids that.
 
         A gap of g nats can move a probability by √(g / 2), and rounding grows with the weight.
         """
-        weight, scale = self.class_weights.sum(), jnp.maximum(loss, 1e-3 * self.null()[1])
+        weight, scale = self.weight, jnp.maximum(loss, 1e-3 * self.null_loss)
         goal = jnp.minimum(epsilon() / 12 * scale, jnp.maximum(2e-6, 1e-12 * weight))
         return goal, jnp.minimum(100 * epsilon() * scale, jnp.maximum(5e-3, 1e-9 * weight))
 

@@ -43,6 +43,8 @@ def refuse_unfit(data: Data, declared: bool) -> None:
         raise ValueError("weights are all zero, which leaves no rows. Give some rows a weight.")
     if declared:
         return
+    if len(labels) == 0:
+        raise ValueError("y has no labels: all are missing (NaN or None). Fill them in.")
     if len(labels) < 2:
         data.check_values()
         raise ValueError(

@@ -99,6 +99,7 @@ def test_large_offsets_survive_a_transformation_over_other_arguments():
         ({"y": None}, "y is missing"),
         ({"y": Y[1:]}, "120 rows, but y has 119"),
         ({"y": np.eye(3)[Y]}, "y must be 1-D"),
+        ({"y": np.nan * Y}, "all are missing"),
         ({"y": 0 * Y}, "only one class"),
         ({"y": spoiled(Y, 4, np.nan)}, "missing label.*row 4"),
         ({"y": np.linspace(0, 1, 120)}, "looks continuous"),
