@@ -127,7 +127,7 @@ def _within(value: Any, name: str, largest: float, most_axes: int = 0) -> Any:
     """Check a number. As an array it is data, so a new value needs no new compilation."""
     if isinstance(value, int | float) and 0 <= value < largest:
         return np.asarray(value, float)
-    value = value.astype(float) if is_traced(value) else np.asarray(value, float)
+    value = (jnp if is_traced(value) else np).asarray(value, float)
     if value.ndim > most_axes:
         raise ValueError(f"{name} must be a number, not an array of shape {value.shape}.")
     valid = (value >= 0) & (value <= largest) & (value < np.inf)

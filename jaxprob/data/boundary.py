@@ -58,14 +58,8 @@ class Data:
         if y is not None:
             labels = self.schema.labels
             y = labels.encode_on_device(y) if is_traced(y) else labels.encode(y).astype(np.int32)
-        return DeviceRows(
-            jnp.asarray(x),
-            None if y is None else jnp.asarray(y),
-            self.weights,
-            None,
-            units,
-            residue,
-        )
+            y = jnp.asarray(y)
+        return DeviceRows(x, y, self.weights, None, units, residue)
 
     def check_values(self) -> None:
         """Raise an error for the first bad cell or label among those that are concrete."""

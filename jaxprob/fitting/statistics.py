@@ -124,7 +124,8 @@ def _in_units(statistics: Statistics, units: Units) -> Tally:
 @jax.jit
 def _estimate(start: Start, tally: Tally) -> tuple[Mixture, Int[Array, ""]]:
     model = start.model()
-    _need_form(tally, jax.eval_shape(model.collect, DeviceRows(model.units.origin)))
+    any_rows = DeviceRows(jnp.zeros((1, model.schema.columns)))
+    _need_form(tally, jax.eval_shape(model.collect, any_rows))
     found, weights = solve(model.replace(prior=without_floor(model.prior)), tally)
     imprecise = found.rounding is not None and found.rounding > _TOLERABLE_ROUNDING
     model, info = conclude(found, weights)
