@@ -64,7 +64,7 @@ class Multinomial(Counted):
     def _sample(self, key: PRNGKeyArray, shape: Shape) -> Array:
         whole = shape + self.event_shape
         trials, probs = jnp.broadcast_to(self._trials, shape), jnp.broadcast_to(self.probs, whole)
-        return jax.random.multinomial(key, trials, probs, shape=whole)
+        return jax.random.multinomial(key, trials, probs)
 
     def _kl(self, other: Self) -> Array:
         return self._trials * self._trial_kl(other) * same_trials(self._trials, other._trials)
