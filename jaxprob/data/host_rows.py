@@ -62,7 +62,8 @@ class HostRows:
             if answers is None:
                 answers = _empty((count, *part.shape[1:]), part.dtype)
             answers[start : start + len(part)] = np.asarray(part)[: count - start]
-            total = summary if total is None else _merge(total, summary)
+            summary = jax.tree.map(np.asarray, summary)
+            total = summary if total is None else merge_trees(total, summary)
         return jax.device_put(answers), total
 
     def run(self, program: Callable[..., T], *args: Any) -> T:
