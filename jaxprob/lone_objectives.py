@@ -17,7 +17,7 @@ from jaxprob.data.labels import Labels, as_label_array
 from jaxprob.data.matrix import as_numbers
 from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units
-from jaxprob.distributions.base import Distribution
+from jaxprob.distributions.base import Distribution, floats
 from jaxprob.distributions.bernoulli import Trials
 from jaxprob.distributions.beta import Beta
 from jaxprob.distributions.categorical import positions_of
@@ -27,7 +27,8 @@ from jaxprob.distributions.gaussian import Gaussian
 from jaxprob.distributions.observations import Observations
 from jaxprob.distributions.poisson import Poisson
 from jaxprob.distributions.product import Product
-from jaxprob.numerics.special import safe_log, weighted_log
+from jaxprob.numerics.safe import safe_log
+from jaxprob.numerics.special import weighted_log
 from jaxprob.numerics.sums import Sum
 from jaxprob.numerics.tracing import is_traced, under_transformation
 from jaxprob.priors import (
@@ -64,10 +65,7 @@ class Sample(NamedTuple):
         if values.ndim == 0 or values.shape[1:] != shape:
             wanted = ", ".join(["rows", *map(str, shape)])
             raise ValueError(f"x has shape {values.shape}, but this distribution needs ({wanted}).")
-        sample = cls(family, values, read_weights(weights, len(values)))
-        if not is_traced(values) and not is_traced(sample.weights):
-            sample._refuse_unsupported(x)
-        return sample
+        return cls(family, values, read_weights(weights, len(values)))
 
     def fold(self, summarise: Callable[[Any, Observations], Any]) -> Any:
         data = self.continuous(complete=False)
@@ -93,15 +91,12 @@ class Sample(NamedTuple):
     def gaussian_prior(self, prior: Priors) -> Priors:
         return combine(*(each for each in as_tuple(prior) if isinstance(each, Flat | Shrinkage)))
 
-    def _refuse_unsupported(self, given: Any) -> None:
-        if any(map(is_traced, jax.tree.leaves(self.family))) or under_transformation():
-            return  # the result is NaN instead
-        if np.isnan(self.fold(_weight)):
-            seen = Observations.of(self.family, jnp.asarray(self.x, float), self._weights())
-            seen.refuse_unsupported(self.family, given)
-
-    def _weights(self) -> Array:
-        return jnp.ones(len(self.x)) if self.weights is None else jnp.asarray(self.weights, float)
+    def refuse_unsupported(self, given: Any, failed: Array) -> None:
+        """Name a value outside the support. Only a result that `failed` pays for the search."""
+        if under_transformation() or not failed:
+            return
+        weights = jnp.ones(len(self.x)) if self.weights is None else floats(self.weights)
+        Observations.of(self.family, floats(self.x), weights).refuse_unsupported(self.family, given)
 
 
 def conjugate_of(family: Distribution) -> type | None:
@@ -153,10 +148,6 @@ def _observing(summarise: Callable[[Any, Observations], Any]) -> Callable[[Any, 
         return summarise(family, Observations.of(family, x, block.weights))
 
     return summarise_block
-
-
-def _weight(family: Distribution, seen: Observations) -> Float[Array, ""]:
-    return seen.weights.sum()
 
 
 def _log_likelihood(family: Distribution, seen: Observations) -> Sum:

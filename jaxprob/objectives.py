@@ -42,7 +42,7 @@ def log_likelihood(
     True
     """
     if isinstance(model, Distribution):
-        return _lone_sample(model, x, y, weights).log_likelihood()
+        return _lone_likelihood(model, x, y, weights)
     data = _read(model, x, y, weights, needs_labels=conditional)
     return _checked(_total(_fold(model, data, conditional)), data)
 
@@ -66,7 +66,7 @@ def log_posterior(
     """
     if isinstance(model, Distribution):
         own = lone_objectives.log_prior(model, lone_objectives.resolve_prior(model, prior))
-        return _lone_sample(model, x, y, weights).log_likelihood() + own
+        return _lone_likelihood(model, x, y, weights) + own
     data = _read(model, x, y, weights, needs_labels=True)
     sums = _fold(model, data, conditional)
     if prior is not None:
@@ -88,10 +88,13 @@ def partition(model: Model) -> tuple[Model, Model]:
     return eqx.partition(model, model.movable())
 
 
-def _lone_sample(model: Distribution, x: Any, y: Any, weights: Any) -> lone_objectives.Sample:
+def _lone_likelihood(model: Distribution, x: Any, y: Any, weights: Any) -> Float[Array, ""]:
     if y is not None:
         raise ValueError("y is given, but a distribution scores x alone.")
-    return lone_objectives.Sample.read(model, x, weights)
+    sample = lone_objectives.Sample.read(model, x, weights)
+    value = sample.log_likelihood()
+    sample.refuse_unsupported(x, failed=jnp.isnan(value))
+    return value
 
 
 def _read(model: Classifier, x: Any, y: Any, weights: Any, needs_labels: bool) -> Data:

@@ -20,7 +20,7 @@ from jaxprob.generative.building import blank_mixture, independent_columns
 from jaxprob.generative.gaussians import Gaussians
 from jaxprob.generative.mixture import Mixture
 from jaxprob.numerics.moments import Form
-from jaxprob.numerics.special import safe_log
+from jaxprob.numerics.safe import safe_log
 from jaxprob.numerics.tracing import is_traced
 
 Classes = int | Iterable[Any] | None

@@ -42,20 +42,21 @@ def class_pseudocounts(prior: Priors, classes: int) -> Float[Array, " K"]:
     return _total([each for each in asked if each is not None], classes, "classes")
 
 
-def smoothed(
-    counts: Array, extra: Array, add_up: Callable[[Array], Array], possible: ArrayLike = True
-) -> Array:
-    """Return the most probable shares: equal if nothing is known, and -1 where there is no mode."""
+def most_probable(
+    counts: Float[Array, "... K"],
+    extra: Array,
+    add_up: Callable[[Array], Array] = lambda values: values.sum(-1, keepdims=True),
+    possible: ArrayLike = True,
+) -> tuple[Array, Int[Array, ""]]:
+    """Return floored log shares, equal if nothing is known, and whether there was a mode.
+
+    `add_up` gives each entry the total of the outcomes that it competes with.
+    """
     totals = jnp.where(possible, counts + extra, 0)
     even = jnp.broadcast_to(possible, totals.shape).astype(totals.dtype)
     blank = (add_up(counts) == 0) & (add_up(jnp.maximum(totals, 0)) == 0)
     totals = jnp.where(blank, even, totals)
-    return jnp.where(totals < 0, -1, divide(totals, add_up(totals)))
-
-
-def most_probable(counts: Float[Array, "... K"], extra: Array) -> tuple[Array, Int[Array, ""]]:
-    """Return floored log probabilities, and whether there was a mode."""
-    shares = smoothed(counts, extra, lambda values: values.sum(-1, keepdims=True))
+    shares = jnp.where(totals < 0, -1, divide(totals, add_up(totals)))
     return floored_log(jnp.maximum(shares, 0)), Status.NO_MODE.when(shares < 0)
 
 

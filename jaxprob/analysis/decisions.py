@@ -8,7 +8,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jaxprob.classifier import Classifier
 from jaxprob.data.labels import Labels
-from jaxprob.distributions.base import checked, floats
+from jaxprob.distributions.base import checked, finite, floats
 from jaxprob.distributions.categorical import Categorical
 from jaxprob.numerics.linalg import matmul
 from jaxprob.numerics.tracing import is_traced
@@ -66,7 +66,7 @@ def _cheapest(probs: Float[Array, "... K"], costs: Any, abstain: Any) -> Array:
     if costs is None:
         expected = 1 - probs
     else:
-        costs = floats(_finite(costs, "costs"))
+        costs = floats(finite(costs, "costs"))
         if costs.shape != (count, count):
             raise ValueError(
                 f"costs has shape {costs.shape}, but needs ({count}, {count}): a row for each true "
@@ -75,7 +75,7 @@ def _cheapest(probs: Float[Array, "... K"], costs: Any, abstain: Any) -> Array:
         expected = matmul(probs, costs)
     if abstain is None:
         return expected.argmin(-1)
-    return jnp.where(_finite(abstain, "abstain") < expected.min(-1), ABSTAIN, expected.argmin(-1))
+    return jnp.where(finite(abstain, "abstain") < expected.min(-1), ABSTAIN, expected.argmin(-1))
 
 
 def _labelled(positions: Array, labels: Labels, may_abstain: bool) -> Any:
@@ -84,7 +84,3 @@ def _labelled(positions: Array, labels: Labels, may_abstain: bool) -> Any:
     if is_traced(positions):
         raise TypeError("A traced label cannot be None. Use decide(model.predictive(x), ...).")
     return np.array([*labels.values, None], object)[np.asarray(positions)]
-
-
-def _finite(value: Any, name: str) -> Any:
-    return checked(value, name, lambda cost: abs(cost) < np.inf, "finite")

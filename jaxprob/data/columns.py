@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxprob.data.labels import search
 from jaxprob.data.matrix import Names
 from jaxprob.numerics.tracing import is_traced
 
@@ -40,6 +41,12 @@ class Group:
     @property
     def sizes(self) -> np.ndarray:
         return np.array([len(levels) for levels in self.levels])
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """Where each column's levels begin, when all columns' lie end to end."""
+        sizes = self.sizes
+        return np.cumsum(sizes) - sizes
 
     @property
     def starts(self) -> np.ndarray:
@@ -114,9 +121,7 @@ class Declaration:
 
 def recode(xp: Any, column: Any, levels: tuple[int, ...]) -> Any:
     """Return each value's position, or -1. Values that are not whole numbers stay so."""
-    table = xp.asarray(levels)
-    positions = xp.minimum(xp.searchsorted(table, column), len(levels) - 1)
-    found = xp.where(table[positions] == column, positions, -1)
+    found = search(xp, xp.asarray(levels), column)
     if column.dtype.kind in "biu":
         return found
     return xp.where(xp.isfinite(column), found + (column - xp.floor(column) > 0) / 2, column)

@@ -69,13 +69,13 @@ class Labels:
             if y.min() >= 0 and y.max() < len(self):
                 return y
         if y.dtype.kind in _NUMERIC and self.dtype.kind in _NUMERIC:
-            return _search(np, self._array, y)
+            return search(np, self._array, y)
         positions = {label: position for position, label in enumerate(self.values)}
         codes = map(positions.get, y.tolist(), itertools.repeat(UNKNOWN))
         return np.fromiter(codes, np.int32, len(y))
 
     def encode_on_device(self, y: Array) -> Int[Array, " n"]:
-        return _search(jnp, self._on_device("y"), y)
+        return search(jnp, self._on_device("y"), y)
 
     def decode(self, positions: Int[Array, " n"]) -> Any:
         if is_traced(positions):
@@ -124,7 +124,8 @@ def _sort_key(label: Any) -> tuple[str, Any]:
     return "" if isinstance(label, numbers.Real | np.bool_) else type(label).__name__, label
 
 
-def _search(xp: Any, classes: Any, y: Any) -> Any:
+def search(xp: Any, classes: Any, y: Any) -> Any:
+    """Return each value's position among `classes`, or `UNKNOWN`."""
     if classes.dtype.kind == y.dtype.kind == "f":  # 0.1 is one label in either precision
         narrower = min(classes.dtype, y.dtype, key=lambda dtype: dtype.itemsize)
         classes, y = classes.astype(narrower), y.astype(narrower)

@@ -69,9 +69,9 @@ class Distribution(Module):
     def event_axes(self) -> Shape:
         return tuple(range(-len(self.event_shape), 0))
 
-    def sanitised(self, x: Array, stand_in: float = 1.0) -> Array:
+    def sanitised(self, x: Array) -> Array:
         """Replace values outside the support, so that no gradient through them is NaN."""
-        return jnp.where(jnp.expand_dims(self.supports(x), self.event_axes), x, stand_in)
+        return jnp.where(jnp.expand_dims(self.supports(x), self.event_axes), x, 1.0)
 
     @abc.abstractmethod
     def _log_prob(self, x: Array) -> Array: ...
@@ -103,6 +103,10 @@ def as_shape(shape: Any) -> Shape:
     return sizes
 
 
+def is_binary(x: Array) -> Array:
+    return (x == 0) | (x == 1)
+
+
 def is_count(x: Any) -> Any:
     return (x >= 0) & (x < np.inf) & (x == x.round())
 
@@ -118,6 +122,10 @@ def checked(value: Any, name: str, is_valid: Callable[[Any], Any], requirement: 
         entry = f"{name}{list(place)}" if place else name
         raise ValueError(f"{entry} is {value[place]:g}, but it must be {requirement}.")
     return value
+
+
+def finite(value: Any, name: str) -> Any:
+    return checked(value, name, lambda v: abs(v) < np.inf, "finite")
 
 
 def not_negative(value: Any, name: str) -> Any:

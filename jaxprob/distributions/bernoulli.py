@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
-from jaxprob.distributions.base import Shape, checked, floats, is_count
+from jaxprob.distributions.base import Shape, checked, floats, is_binary, is_count
 from jaxprob.distributions.counted import Counted, logs_of
 from jaxprob.numerics.special import log_multinomial, weighted_log
 
@@ -81,7 +81,7 @@ class Bernoulli(Trials):
         return Bernoulli(ours[..., 0] + theirs[..., 0] - failure)
 
     def supports(self, x: Array) -> Bool[Array, "..."]:
-        return (x == 0) | (x == 1)
+        return is_binary(x)
 
     def outcomes(self, x: Array) -> Array:
         return jnp.stack([x, 1 - x], -1)

@@ -9,7 +9,7 @@ from jaxprob.distributions.base import positive
 from jaxprob.distributions.bernoulli import Bernoulli, Binomial, Geometric
 from jaxprob.distributions.conjugate import Conjugate
 from jaxprob.distributions.counted import Counted
-from jaxprob.numerics.special import safe_log
+from jaxprob.numerics.safe import safe_log
 
 
 class Beta(Conjugate):

@@ -74,8 +74,7 @@ class Categorical(Counted):
 
     def log_prob(self, x: Any) -> Float[Array, "..."]:
         """Return log P(x). After the first call, that takes time independent of K."""
-        logs = self.outcome_logs if under_transformation() else self._cached_logs()
-        return _pick(logs, self.read(x))
+        return _pick(self._logs(), self.read(x))
 
     def log_likelihood(self, counts: Any, of: Any = None) -> Float[Array, "..."]:
         """Return Σ counts · log P, for a count of each category or only of those in `of`."""
@@ -84,8 +83,7 @@ class Categorical(Counted):
             if counts.shape[-1:] != (self.size,):
                 raise ValueError(f"counts has shape {counts.shape}, for {self.size} categories.")
             return weighted_log(counts, self.outcome_logs).sum(-1)
-        logs = self.outcome_logs if under_transformation() else self._cached_logs()
-        return weighted_log(counts, _pick(logs[..., None, :], self.read(of))).sum(-1)
+        return weighted_log(counts, _pick(self._logs()[..., None, :], self.read(of))).sum(-1)
 
     def event(self, categories: Any) -> Bernoulli:
         """Return the trial that succeeds if the value is any of these categories."""
@@ -154,6 +152,9 @@ class Categorical(Counted):
         if (other.size, other.names) != (self.size, self.names):
             raise ValueError("other must have the same categories, in the same order.")
         return self._trial_kl(other)
+
+    def _logs(self) -> Array:
+        return self.outcome_logs if under_transformation() else self._cached_logs()
 
     @cached
     def _cached_logs(self) -> Array:

@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxprob.distributions.base import Distribution, checked, floats, not_negative
-from jaxprob.numerics.safe import log_normalise
-from jaxprob.numerics.special import safe_log, weighted_log
+from jaxprob.numerics.safe import log_normalise, safe_log
+from jaxprob.numerics.special import weighted_log
 from jaxprob.numerics.tracing import is_traced
 
 

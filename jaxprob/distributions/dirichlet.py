@@ -10,7 +10,7 @@ from jaxprob.distributions.categorical import Categorical
 from jaxprob.distributions.conjugate import Conjugate
 from jaxprob.distributions.counted import Counted
 from jaxprob.distributions.multinomial import Multinomial
-from jaxprob.numerics.special import safe_log
+from jaxprob.numerics.safe import safe_log
 
 _ROUNDING_OF_A_SUM = 1e-4
 

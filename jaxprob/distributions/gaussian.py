@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxprob.distributions.base import Distribution, Shape, checked, floats, positive
-from jaxprob.numerics.linalg import diagonal, einsum, invert_lower, matmul
+from jaxprob.distributions.base import Distribution, Shape, finite, floats, positive
+from jaxprob.numerics.linalg import diagonal, einsum, invert_lower, matmul, unit_lower
 from jaxprob.numerics.tracing import is_traced
 
 
@@ -28,7 +28,7 @@ class Gaussian(Distribution):
     shear: Float[Array, "... d d"] | None
 
     def __init__(self, mean: Any, *, scale: Any = None, covariance: Any = None) -> None:
-        self.location = floats(checked(mean, "mean", lambda v: abs(v) < np.inf, "finite"))
+        self.location = floats(finite(mean, "mean"))
         if (scale is None) == (covariance is None):
             raise TypeError("Give a Gaussian either scale= or covariance=.")
         if covariance is None:
@@ -58,7 +58,7 @@ class Gaussian(Distribution):
     @property
     def scale(self) -> Array:
         """The standard deviation of each coordinate."""
-        spread = 1 if self.shear is None else jnp.linalg.norm(self._unit_triangle(), axis=-1)
+        spread = 1 if self.shear is None else jnp.linalg.norm(unit_lower(self.shear), axis=-1)
         return jnp.exp(self.log_scales) * spread
 
     @property
@@ -96,15 +96,12 @@ class Gaussian(Distribution):
         return einsum("...ij,...j->...i", invert_lower(self._factor()), x)
 
     def _factor(self) -> Float[Array, "... d d"]:
-        return jnp.exp(self.log_scales)[..., None] * self._unit_triangle()
-
-    def _unit_triangle(self) -> Float[Array, "... d d"]:
         assert self.shear is not None
-        return jnp.tril(self.shear, -1) + jnp.eye(self.shear.shape[-1])
+        return jnp.exp(self.log_scales)[..., None] * unit_lower(self.shear)
 
 
 def _cholesky(covariance: Any, size: Shape) -> Any:
-    covariance = checked(covariance, "covariance", lambda v: abs(v) < np.inf, "finite")
+    covariance = finite(covariance, "covariance")
     if not size or covariance.shape[-2:] != 2 * size:
         raise ValueError(
             f"covariance has shape {covariance.shape}, but must be (d, d) for a mean of length d. "

@@ -48,7 +48,7 @@ def solve(model: Classifier, summary: Any) -> tuple[Estimate, Float[Array, " K"]
 def conclude(found: Estimate, weights: Float[Array, " K"]) -> tuple[Any, Info]:
     objective = found.log_likelihood + found.fitted.log_prior(weights)
     status = worst(found.status, Status.SINGULAR.when(found.singular))
-    return found.fitted, Info.of(status, jnp.int32(1), objective[None])
+    return found.fitted, Info.of_one_step(status, objective)
 
 
 def _first_pass(rows: Rows, start: Start) -> tuple:

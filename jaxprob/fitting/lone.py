@@ -49,7 +49,10 @@ def is_distribution(source: Any) -> bool:
 def fit_distribution(source: Any, x: Any, weights: Any, prior: Priors | None) -> tuple[Any, Info]:
     """Fit a distribution of this class or, given an instance, of its shape."""
     family = _blank(source, x, weights) if isinstance(source, type) else source
-    return _fit(Sample.read(family, x, weights), resolve_prior(family, prior))
+    sample = Sample.read(family, x, weights)
+    fitted, info = _fit(sample, resolve_prior(family, prior))
+    sample.refuse_unsupported(x, failed=info.status == Status.BAD_INPUT.value)
+    return fitted, info
 
 
 def _fit(sample: Sample, prior: Priors) -> tuple[Any, Info]:
@@ -58,9 +61,7 @@ def _fit(sample: Sample, prior: Priors) -> tuple[Any, Info]:
         parts, infos = zip(*(_fit(part, prior) for part in sample.split()), strict=True)
         fitted = family.replace(parts=parts if isinstance(family.parts, tuple) else parts[0])
         objective = jnp.stack([info.objective for info in infos]).sum()
-        return fitted, Info.of(
-            worst(*(info.status for info in infos)), jnp.int32(1), objective[None]
-        )
+        return fitted, Info.of_one_step(worst(*(info.status for info in infos)), objective)
     if isinstance(family, Gaussian):
         return _fit_gaussian(sample, family, prior)
     fitted, status = _estimate(family, sample.fold(_summarise), prior)
@@ -126,7 +127,7 @@ def _estimate(family: Any, summary: tuple[Sum, Sum], prior: Priors) -> tuple[Any
 
 @jax.jit
 def _conclude(fitted: Any, status: Array, log_likelihood: Array, prior: Priors) -> Info:
-    return Info.of(status, jnp.int32(1), (log_likelihood + log_prior(fitted, prior))[None])
+    return Info.of_one_step(status, log_likelihood + log_prior(fitted, prior))
 
 
 def _concentration(mean_logs: Float[Array, "... K"]) -> tuple[Array, Array]:

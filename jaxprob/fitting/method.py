@@ -3,6 +3,7 @@
 import abc
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxprob.classifier import Classifier
@@ -29,6 +30,10 @@ class Info(NamedTuple):
     @classmethod
     def of(cls, status: Array, steps: Array, history: Array) -> "Info":
         return cls(status == Status.OK.value, status, history[-1], steps, history)
+
+    @classmethod
+    def of_one_step(cls, status: Array, objective: Array) -> "Info":
+        return cls.of(status, jnp.int32(1), objective[None])
 
 
 class Method(Module):

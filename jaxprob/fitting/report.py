@@ -69,9 +69,9 @@ def report(code: Int[Array, ""], data: Data | None) -> None:
             "The posterior has no mode: an outcome that never occurs has a concentration below 1, "
             "or a value lies on the boundary. Use jp.Pseudocount, or the posterior's mean."
         )
-    if status == Status.TOO_FEW_ROWS and data is None:
-        raise ValueError("There are too few rows with weight for this fit. Add rows.")
-    if status == Status.TOO_FEW_ROWS and data is not None:
+    if status == Status.TOO_FEW_ROWS:
+        if data is None:
+            raise ValueError("There are too few rows with weight for this fit. Add rows.")
         raise ValueError(
             f"A class has too few rows{_lightest_class(data)}. With unbiased=True "
             "each covariance needs more weight than it has means, and a class with a given "

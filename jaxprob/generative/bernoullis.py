@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxprob.classifier import Estimate, Scorer, Scores
 from jaxprob.data.blocks import Block
+from jaxprob.distributions.base import is_binary
 from jaxprob.distributions.bernoulli import Bernoulli
 from jaxprob.distributions.beta import Beta
 from jaxprob.generative.discrete import Discrete, LogProduct, Totals, present_cells
@@ -33,11 +34,11 @@ class _Scores(Scorer):
         columns = x.shape[1]
 
         def by_outcome() -> Scores:
-            valid = _is_binary(x)
+            valid = is_binary(x)
             return self.ones(present_cells(x, valid)) + self.zeros(present_cells(1 - x, valid))
 
         # The last slopes are all 1, so that their product shows any cell that is not 0 or 1.
-        products = einsum("kd,nd->kn", self.slopes, jnp.where(_is_binary(x), x, 2.0 * columns))
+        products = einsum("kd,nd->kn", self.slopes, jnp.where(is_binary(x), x, 2.0 * columns))
         unusual = any_in_batch(self.has_zero | (products[-1] > columns).any())
         return jax.lax.cond(unusual, by_outcome, lambda: products[:-1] + self.levels[:, None])
 
@@ -48,7 +49,7 @@ class Bernoullis(Discrete):
     conjugate: ClassVar[type | None] = Beta
 
     def collect(self, block: Block) -> Totals:
-        return Totals.collect(block, _is_binary(block.x), len(self.logits))
+        return Totals.collect(block, is_binary(block.x), len(self.logits))
 
     def estimate(self, summary: Totals, prior: Priors, scale: Scale) -> Estimate:
         ones, observed = summary
@@ -77,10 +78,6 @@ class Bernoullis(Discrete):
         if name in ("means", "probs"):
             return jax.nn.sigmoid(self.logits)
         return super().shown(name, scale)
-
-
-def _is_binary(x: Array) -> Array:
-    return (x == 0) | (x == 1)
 
 
 @jax.jit(static_argnums=1)

@@ -18,11 +18,10 @@ from jaxprob.generative.family import Scale
 from jaxprob.numerics.groups import group_sums, lookup
 from jaxprob.numerics.safe import floored_log, unfloored
 from jaxprob.numerics.special import weighted_log
-from jaxprob.numerics.status import Status
 from jaxprob.numerics.sums import Sum
 from jaxprob.numerics.tracing import float_type
 from jaxprob.priors import Priors
-from jaxprob.smoothing import pseudocounts, smoothed
+from jaxprob.smoothing import most_probable, pseudocounts
 
 
 class _Scores(Scorer):
@@ -68,10 +67,9 @@ class Categoricals(Discrete):
 
     def estimate(self, summary: Sum, prior: Priors, scale: Scale) -> Estimate:
         family, counts = self.neutral(summary), summary.total
-        known = family._known
-        shares = smoothed(counts, self._pseudocounts(prior) * known, family._by_column, known)
-        logs = floored_log(jnp.maximum(shares, 0))
-        status = Status.NO_MODE.when(shares < 0)
+        logs, status = most_probable(
+            counts, self._pseudocounts(prior), family._by_column, family._known
+        )
         return Estimate(family.replace(logits=logs), (counts * logs).sum(), status)
 
     def prepare(self, relative: bool) -> Scorer:
@@ -85,7 +83,7 @@ class Categoricals(Discrete):
 
     def draw(self, key: PRNGKeyArray, components: Int[Array, " n"]) -> Float[Array, "n d"]:
         size, sizes = self.logits.shape[1], self.group.sizes
-        firsts = components[:, None] * size + (np.cumsum(sizes) - sizes)
+        firsts = components[:, None] * size + self.group.offsets
         probs = self._known * jnp.exp(self._logs(unfloored(self.logits)))
         chosen = draw_from_segments(key, probs.ravel(), firsts, firsts + sizes)
         return level_values(self.group, chosen - firsts)
@@ -104,7 +102,7 @@ class Categoricals(Discrete):
     def shown(self, name: str, scale: Scale) -> Any:
         if name not in ("probs", "levels"):
             return super().shown(name, scale)
-        known = np.split(np.asarray(self._known), np.cumsum(self.group.sizes)[:-1])
+        known = np.split(np.asarray(self._known), self.group.offsets[1:])
         if name == "levels":
             return [
                 np.array(each)[kept] for each, kept in zip(self.group.levels, known, strict=True)
@@ -150,7 +148,7 @@ def level_values(group: Group, codes: Int[Array, "n d"]) -> Float[Array, "n d"]:
         raise ValueError(
             f"Samples are {float_type()}, which cannot hold these levels. Recode them."
         )
-    return jnp.asarray(values, float_type())[codes + (np.cumsum(group.sizes) - group.sizes)]
+    return jnp.asarray(values, float_type())[codes + group.offsets]
 
 
 def _places(x: Float[Array, "n d"], group: Group) -> tuple[Int[Array, "n d"], Array]:
@@ -158,4 +156,4 @@ def _places(x: Float[Array, "n d"], group: Group) -> tuple[Int[Array, "n d"], Ar
     sizes = group.sizes.astype(np.int32)
     codes = x - group.starts.astype(x.dtype)
     clipped = jnp.clip(codes.astype(jnp.int32), 0, sizes - 1)
-    return clipped + (np.cumsum(sizes, dtype=np.int32) - sizes), clipped == codes
+    return clipped + group.offsets.astype(np.int32), clipped == codes

@@ -14,7 +14,7 @@ from jaxprob.generative import gaussian_estimates
 from jaxprob.generative.family import Family, Scale
 from jaxprob.generative.gaussian_scorers import Anchored, Quadratic, discriminants, tied_scorer
 from jaxprob.numerics.groups import group_apply, lookup
-from jaxprob.numerics.linalg import diagonal, invert_lower, matmul
+from jaxprob.numerics.linalg import diagonal, invert_lower, matmul, unit_lower
 from jaxprob.numerics.moments import Form, Moments
 from jaxprob.priors import AnyPrior, Floor, Priors, Shrinkage
 
@@ -59,14 +59,14 @@ class Gaussians(Family):
         precisions = jnp.exp(-self.log_scales)
         if self.shear is None:
             return precisions
-        return self._unit_triangle() * precisions[..., None, :]
+        return unit_lower(self.shear) * precisions[..., None, :]
 
     def covariances(self, scale: Float[Array, " d"]) -> Array:
         """Return the covariances of x · scale."""
         deviations = jnp.exp(self.log_scales) * scale[..., None, :]
         if self.shear is None:
             return deviations**2
-        colouring = deviations[..., None] * invert_lower(self._unit_triangle())
+        colouring = deviations[..., None] * invert_lower(unit_lower(self.shear))
         covariances = matmul(colouring, colouring.mT)
         return covariances[..., 0, :, :] if self.form == "tied" else covariances
 
@@ -140,7 +140,7 @@ class Gaussians(Family):
     def draw(self, key: PRNGKeyArray, components: Int[Array, " n"]) -> Float[Array, "n d"]:
         noise = jax.random.normal(key, (len(components), self.means.shape[1]))
         if self.shear is not None:
-            noise = group_apply(invert_lower(self._unit_triangle()), noise, components)
+            noise = group_apply(invert_lower(unit_lower(self.shear)), noise, components)
         deviations = jnp.broadcast_to(jnp.exp(self.log_scales), self.means.shape)
         return lookup(self.means, components) + lookup(deviations, components) * noise
 
@@ -165,10 +165,6 @@ class Gaussians(Family):
     def scoring_block(self) -> int:
         count, columns = self.means.shape[-2:]
         return block_rows(max(4 * count, columns) if self.form == "tied" else count * columns)
-
-    def _unit_triangle(self) -> Float[Array, "#K d d"]:
-        assert self.shear is not None
-        return jnp.tril(self.shear, -1) + jnp.eye(self.shear.shape[-1], dtype=self.shear.dtype)
 
     @jax.jit
     def _tied_parts(self) -> tuple[Float[Array, "K d"], Float[Array, "d d"]]:

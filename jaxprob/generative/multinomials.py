@@ -49,7 +49,7 @@ class Multinomials(Discrete):
     def estimate(self, summary: _Tokens, prior: Priors, scale: Scale) -> Estimate:
         counts = summary.counts.total
         logs, status = most_probable(counts, self._pseudocounts(prior))
-        family = self.replace(logits=logs, lengths=divide(counts.sum(1), summary.documents.total))
+        family = self.neutral(summary).replace(logits=logs)
         return Estimate(family, (counts * logs).sum(), status)
 
     def prepare(self, relative: bool) -> Scorer:

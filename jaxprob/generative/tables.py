@@ -16,8 +16,8 @@ from jaxprob.generative.categoricals import level_values
 from jaxprob.generative.discrete import Discrete
 from jaxprob.generative.family import Scale
 from jaxprob.numerics.groups import lookup
-from jaxprob.numerics.safe import LOGIT_FLOOR, floored_log, unfloored
-from jaxprob.numerics.special import safe_log, weighted_log
+from jaxprob.numerics.safe import LOGIT_FLOOR, floored_log, safe_log, unfloored
+from jaxprob.numerics.special import weighted_log
 from jaxprob.numerics.status import Status
 from jaxprob.numerics.sums import Sum
 from jaxprob.priors import Priors

@@ -24,6 +24,11 @@ def from_diagonal(values: Float[Array, "... d"]) -> Float[Array, "... d d"]:
     return values[..., None] * jnp.eye(values.shape[-1], dtype=values.dtype)
 
 
+def unit_lower(shear: Float[Array, "... d d"]) -> Float[Array, "... d d"]:
+    """Return the strict lower triangle, with ones on the diagonal."""
+    return jnp.tril(shear, -1) + jnp.eye(shear.shape[-1], dtype=shear.dtype)
+
+
 def transform(by: Float[Array, "... e d"], covariance: Float[Array, "... d d"]) -> Array:
     """Return the covariance of `by @ x`, given that of x."""
     return matmul(matmul(by, covariance), by.mT)

@@ -22,10 +22,14 @@ def inverse_root(value: Array) -> Array:
     return jnp.where(zero, 0, jax.lax.rsqrt(jnp.where(zero, 1, value)))
 
 
+def safe_log(value: Array, at_zero: float = -jnp.inf) -> Array:
+    """Return the logarithm, with a gradient of 0 at zero."""
+    zero = value == 0
+    return jnp.where(zero, at_zero, jnp.log(jnp.where(zero, 1, value)))
+
+
 def floored_log(probability: Array) -> Array:
-    """Return the logarithm, or `LOGIT_FLOOR` at zero."""
-    zero = probability == 0
-    return jnp.where(zero, LOGIT_FLOOR, jnp.log(jnp.where(zero, 1, probability)))
+    return safe_log(probability, LOGIT_FLOOR)
 
 
 def unfloored(logs: Array) -> Array:

@@ -6,6 +6,8 @@ import jax.numpy as jnp
 from jax.scipy.special import digamma, gammaln
 from jaxtyping import Array
 
+from jaxprob.numerics.safe import safe_log
+
 # From here up, the asymptotic series below are right to float64's precision.
 _LARGE = 16
 
@@ -15,17 +17,11 @@ def weighted_log(weights: Array, logs: Array) -> Array:
     return weights * jnp.where((weights == 0) & jnp.isinf(logs), 0, logs)
 
 
-def safe_log(value: Array) -> Array:
-    """Return the logarithm, with a gradient of 0 where that is -inf."""
-    zero = value == 0
-    return jnp.where(zero, -jnp.inf, jnp.log(jnp.where(zero, 1, value)))
-
-
 def log_gamma_density(shape: Array, x: Array, log_x: Array) -> Array:
     """Return (shape - 1) log x - x - log Γ(shape), by Stirling's series for a large shape."""
     large = (shape >= _LARGE) & (log_x > -jnp.inf)
     direct = weighted_log(shape - 1, log_x) - x - gammaln(shape)
-    shape, x, log_x = jnp.where(large, shape, _LARGE), x, jnp.where(large, log_x, 0)
+    shape, log_x = jnp.where(large, shape, _LARGE), jnp.where(large, log_x, 0)
     excess = (x - shape) / shape
     near = jnp.abs(excess) < 0.5
     log_ratio = jnp.where(near, jnp.log1p(jnp.where(near, excess, 0)), log_x - jnp.log(shape))
@@ -46,7 +42,7 @@ def log_multinomial(counts: Array, log_probs: Array) -> Array:
 
 
 def log_poisson_peak(count: Array) -> Array:
-    """Return `log_poisson(count, count)` for whole numbers, several times as fast."""
+    """Return `log_poisson(count, count)` for whole numbers, with no call to `gammaln`."""
     large = jnp.maximum(count, _LARGE)
     result = -jnp.log(2 * math.pi * large) / 2 - _stirling_error(large)
     for small in range(_LARGE):
