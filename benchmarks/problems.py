@@ -30,3 +30,14 @@ def discrete(kind, rows, columns, classes):
         x[:10] = np.arange(10)[:, None] / 2 - 2.5  # peers would count a level that never occurs
         return (2 * x + 5).clip(0, 9).astype(int), y
     return (x > 0.8).astype(np.float32) if kind == "bernoulli" else np.floor(x.clip(0)), y
+
+
+def clusters(rows, columns, classes):
+    """Clusters of different shapes that overlap a little, about five deviations apart."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(classes, size=rows)
+    x = rng.standard_normal((rows, columns), np.float32)
+    for label in range(classes):
+        shape = np.eye(columns) + 0.5 * rng.standard_normal((columns, columns)) / columns**0.5
+        x[y == label] = x[y == label] @ shape + 3.5 * rng.standard_normal(columns) / columns**0.5
+    return x, y

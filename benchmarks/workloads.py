@@ -2,13 +2,12 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
-from typing import NamedTuple
 
+import densities
 import jax
 import numpy as np
-import pandas as pd
 import torch
+from contest import Contest, Workload
 from glum import GeneralizedLinearRegressor
 from pomegranate.bayes_classifier import BayesClassifier
 from pomegranate.distributions import Normal
@@ -20,39 +19,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
 
 import jaxprob as jp
-
-
-class Contest(NamedTuple):
-    """`shortfall(ours, theirs)` is above 1 if the answers differ by more than is allowed."""
-
-    ours: Callable
-    peers: dict[str, Callable]
-    shortfall: Callable
-
-
-@dataclasses.dataclass(frozen=True)
-class Workload:
-    name: str
-    contest: Callable
-    rows: int
-    columns: int
-    classes: int
-    target: float = 2
-    form: str = "float32"
-
-    def vary(self, **changes):
-        return dataclasses.replace(self, target=2, **changes)
-
-    def data(self, make):
-        """Return x as we get it, x as the peers do, y and the weights."""
-        x, y = make(self.rows, self.columns, self.classes)
-        if self.form in ("float64", "x64"):
-            x = x.astype(float)
-        if self.form == "frame":
-            x = pd.DataFrame(x).add_prefix("x")
-        weights = np.random.default_rng(1).uniform(0.5, 1.5, len(y)).astype(np.float32)
-        ours = jax.device_put(x) if self.form == "device" else x
-        return ours, x, y, weights if self.form == "weights" else None
 
 
 def _pomegranate(covariance):
@@ -261,6 +227,11 @@ WORKLOADS = [
         "multinomial probabilities", _of(discrete_probabilities, "multinomial"), 50_000, 1000, 20
     ),
     Workload("draws", draws, 10_000_000, 1, 100_000),
+    Workload("10 EM steps, full", _of(densities.em_steps, "full"), 200_000, 16, 16, 3),
+    Workload("10 EM steps, diagonal", _of(densities.em_steps, "diag"), 200_000, 16, 16, 3),
+    Workload("mixture fit", densities.whole_fit, 50_000, 8, 5),
+    Workload("mixture fit, 10% missing", densities.fit_with_holes, 50_000, 8, 5),
+    Workload("KDE densities", densities.kde_densities, 20_000, 8, 1, 12),
     Workload("logistic fit", logistic_fit, 200_000, 100, 2, 5),
     Workload("logistic probabilities", _of(probabilities, jp.logistic), 200_000, 100, 2),
     Workload("softmax fit", logistic_fit, 50_000, 100, 10, 25),
@@ -284,6 +255,7 @@ def variations(workload):
     yield workload.vary(rows=rows // 10, columns=300)
     if classes > 2:
         yield workload.vary(rows=rows // 2, columns=16, classes=50)
+    weighted = "fit" in workload.name and not workload.name.startswith(("LDA", "mixture"))
     for form in ("float64", "x64", "frame", "device", "weights"):
-        if form != "weights" or ("fit" in workload.name and "LDA" not in workload.name):
+        if form != "weights" or weighted:
             yield workload.vary(form=form)

@@ -2,6 +2,8 @@
 
 from jaxprob.analysis.conversion import to_linear
 from jaxprob.analysis.decisions import decide
+from jaxprob.analysis.imputation import impute
+from jaxprob.analysis.outliers import outlier_scores, outlier_threshold
 from jaxprob.conditional.model import Conditional
 from jaxprob.distributions.alias import AliasTable
 from jaxprob.distributions.bernoulli import Bernoulli, Binomial, Geometric
@@ -9,10 +11,13 @@ from jaxprob.distributions.beta import Beta
 from jaxprob.distributions.categorical import Categorical
 from jaxprob.distributions.dirichlet import Dirichlet
 from jaxprob.distributions.gaussian import Gaussian
+from jaxprob.distributions.kde import KDE
 from jaxprob.distributions.multinomial import Multinomial
 from jaxprob.distributions.poisson import Poisson
 from jaxprob.distributions.product import Product
 from jaxprob.fitting.closed_form import ClosedForm
+from jaxprob.fitting.em import EM
+from jaxprob.fitting.em_step import em_step
 from jaxprob.fitting.fit import fit, initialize
 from jaxprob.fitting.full_batch import FullBatch
 from jaxprob.fitting.method import Info
@@ -23,9 +28,13 @@ from jaxprob.generative.mixture import Mixture
 from jaxprob.numerics.status import FitWarning, Status
 from jaxprob.objectives import log_likelihood, log_posterior, partition
 from jaxprob.priors import L2, Flat, Pseudocount, Shrinkage
-from jaxprob.recipes import conditional_table, full_bayes, lda, logistic, naive_bayes, qda
+from jaxprob.recipes.conditional import conditional_table, logistic
+from jaxprob.recipes.densities import gmm, kde, mixture
+from jaxprob.recipes.generative import full_bayes, kde_classifier, lda, mda, naive_bayes, qda
 
 __all__ = [
+    "EM",
+    "KDE",
     "L2",
     "AliasTable",
     "Bernoulli",
@@ -53,16 +62,25 @@ __all__ = [
     "Status",
     "conditional_table",
     "decide",
+    "em_step",
     "fit",
     "from_statistics",
     "full_bayes",
+    "gmm",
+    "impute",
     "initialize",
+    "kde",
+    "kde_classifier",
     "lda",
     "log_likelihood",
     "log_posterior",
     "logistic",
+    "mda",
     "merge",
+    "mixture",
     "naive_bayes",
+    "outlier_scores",
+    "outlier_threshold",
     "partition",
     "qda",
     "statistics",

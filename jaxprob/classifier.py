@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxprob.data.blocks import Block, block_rows
-from jaxprob.data.boundary import read
+from jaxprob.data.boundary import Data, read
 from jaxprob.data.patterns import Patterns
 from jaxprob.data.rows import Rows
 from jaxprob.data.schema import Schema
@@ -68,15 +68,15 @@ class Classifier(Module):
 
     def predict(self, x: Any) -> Any:
         """Return each row's most probable label: a NumPy array, unless the call is traced."""
-        return self.schema.labels.decode(self._query(_best_class, self.posterior(), x))
+        return self.schema.labels.decode(self.query(best_class, self.posterior(), x))
 
     def predict_proba(self, x: Any) -> Float[Array, "n K"]:
         """Return p(y | x)."""
-        return self._query(_probabilities, self.posterior(), x)
+        return self.query(probabilities, self.posterior(), x)
 
     def predict_log_proba(self, x: Any) -> Float[Array, "n K"]:
         """Return log p(y | x), which stays finite far into the tails."""
-        return self._query(_log_probabilities, self.posterior(), x)
+        return self.query(log_probabilities, self.posterior(), x)
 
     def predictive(self, x: Any) -> Categorical:
         """Return p(y | x) as a batch of distributions over positions in `classes`."""
@@ -135,6 +135,10 @@ class Classifier(Module):
         self.refuse_batch()
         return self.scorer()
 
+    def allowing_gaps(self, scorer: Scorer, data: Data) -> Scorer:
+        """Extend one of the model's scorers to the data's missing cells, if it can take them."""
+        return scorer
+
     def refuse_batch(self) -> None:
         if self.units.scale.ndim > 1:
             raise ValueError(
@@ -142,11 +146,17 @@ class Classifier(Module):
                 "Query it under jax.vmap, or pick one with jax.tree.map."
             )
 
-    def _query(self, answer: Callable[[Scores], Array], scorer: Scorer, x: Any) -> Array:
+    def query(self, answer: Callable[[Scores], Array], scorer: Scorer, x: Any) -> Array:
+        """Return `answer(scores)` for the rows of a user's x, or name what is wrong with them."""
         data = read(x, None, None, self.schema)
-        answers, lost = data.rows(self.units).map(
-            _answering(answer), scorer, block=self.scoring_block
-        )
+
+        def ask(scorer: Scorer) -> tuple[Array, Array]:
+            return data.rows(self.units).map(_answering(answer), scorer, block=self.scoring_block)
+
+        # Missing cells are rare, so they are looked for only once a plain call has failed.
+        answers, lost = ask(self.allowing_gaps(scorer, data) if under_transformation() else scorer)
+        if not is_traced(lost) and np.isnan(np.asarray(lost)):
+            answers, lost = ask(self.allowing_gaps(scorer, data))
         if not is_traced(lost) and (count := np.asarray(lost).item()) != 0:
             if np.isnan(count):
                 raise data.blame()
@@ -162,19 +172,19 @@ def _answering(answer: Callable[[Scores], Array]) -> Callable[[Scorer, Block], t
     def answer_block(scorer: Scorer, block: Block) -> tuple[Array, Array]:
         """Answer each row, and count those that fell back; the count is NaN if any failed."""
         scores, lost = scorer.with_fallback(block.x)
-        failed = jnp.isnan(total(scores))
+        failed = jnp.isnan(total(scores.reshape(-1, len(block.x))))
         return answer(scores), (block.weights * jnp.where(failed, jnp.nan, lost)).sum()
 
     return answer_block
 
 
-def _best_class(scores: Scores) -> Array:
+def best_class(scores: Scores) -> Array:
     return scores.argmax(0)
 
 
-def _probabilities(scores: Scores) -> Array:
+def probabilities(scores: Scores) -> Array:
     return normalise(scores).T
 
 
-def _log_probabilities(scores: Scores) -> Array:
+def log_probabilities(scores: Scores) -> Array:
     return log_normalise(scores).T

@@ -14,12 +14,13 @@ from jaxprob.classifier import Classifier, Scorer
 from jaxprob.data.blocks import Block
 from jaxprob.data.boundary import Data, read
 from jaxprob.distributions.base import Distribution
-from jaxprob.generative.mixture import Mixture, log_marginal
+from jaxprob.generative.membership import Joint, Members
+from jaxprob.generative.mixture import Mixture
 from jaxprob.numerics.groups import group_sums
 from jaxprob.numerics.safe import log_normalise
 from jaxprob.numerics.sums import Sum
-from jaxprob.numerics.tracing import is_traced
-from jaxprob.priors import Priors, as_tuple, combine
+from jaxprob.numerics.tracing import is_traced, under_transformation
+from jaxprob.priors import Flat, Floor, Priors, as_tuple, combine, select
 
 Model = TypeVar("Model", bound=Classifier)
 
@@ -35,7 +36,7 @@ def log_likelihood(
     """Return the weighted sum over rows of the model's log probability.
 
     For a `Conditional` that is log p(y | x). For a `Mixture` it is log p(x, y); or log p(y | x)
-    if `conditional`; or log p(x) without `y`.
+    if `conditional`; or log p(x) for a row with no label.
 
     >>> model, _ = jp.fit(jp.lda(), x, y)
     >>> bool(jp.log_likelihood(model, x, y) < jp.log_likelihood(model, x))
@@ -43,8 +44,8 @@ def log_likelihood(
     """
     if isinstance(model, Distribution):
         return _lone_likelihood(model, x, y, weights)
-    data = _read(model, x, y, weights, needs_labels=conditional)
-    return _checked(_total(_fold(model, data, conditional)), data)
+    data = _read(model, x, y, weights, conditional)
+    return _checked(_total(_fold(model, data, with_row_prior=False)), data)
 
 
 def log_posterior(
@@ -67,13 +68,13 @@ def log_posterior(
     if isinstance(model, Distribution):
         own = lone_objectives.log_prior(model, lone_objectives.resolve_prior(model, prior))
         return _lone_likelihood(model, x, y, weights) + own
-    data = _read(model, x, y, weights, needs_labels=True)
-    sums = _fold(model, data, conditional)
+    data = _read(model, x, y, weights, conditional)
     if prior is not None:
-        model = model.replace(prior=combine(*as_tuple(prior)))
-        model.check()
-        model = model.with_default_prior(model.collect(data.rows(model.units)))
-    return _checked(_posterior(model, sums, own_prior=prior is None), data)
+        model = with_prior(model, prior, data)
+    elif under_transformation():
+        model = model.replace(prior=jax.lax.stop_gradient(model.prior))
+    sums = _fold(model, data, with_row_prior=True)
+    return _checked(_posterior(model, sums, data.allows_hidden), data)
 
 
 def partition(model: Model) -> tuple[Model, Model]:
@@ -97,40 +98,50 @@ def _lone_likelihood(model: Distribution, x: Any, y: Any, weights: Any) -> Float
     return value
 
 
-def _read(model: Classifier, x: Any, y: Any, weights: Any, needs_labels: bool) -> Data:
+def _read(model: Classifier, x: Any, y: Any, weights: Any, conditional: bool) -> Data:
     if not isinstance(model, Classifier):
         raise TypeError(
             f"model must be a model, not {type(model).__name__}. "
             "jp.fit returns (model, info), and jp.initialize turns a recipe into a model."
         )
-    if y is None and (needs_labels or not isinstance(model, Mixture)):
+    joint = isinstance(model, Mixture) and not conditional
+    if y is None and not joint:
         raise ValueError("y is missing: this objective needs a label for each row of x.")
-    return read(x, y, weights, model.schema)
+    data = read(x, y, weights, model.schema)
+    data.allows_hidden, data.allows_gaps = joint, isinstance(model, Mixture)
+    return data
 
 
-def _fold(model: Classifier, data: Data, conditional: bool) -> tuple[Sum, Sum]:
-    if isinstance(model, Mixture) and not conditional:
-        scorer, term = model.joint(), _marginal if data.y is None else _joint
-    else:
-        scorer, term = model.posterior(), _conditional
-    return data.rows(model.units).fold(term, scorer, block=model.scoring_block)
+def with_prior(model: Model, prior: Priors, data: Data) -> Model:
+    """Replace the model's prior, and complete the new one as a fit would."""
+    own = model.prior
+    model = model.replace(prior=combine(*as_tuple(prior)))
+    model.check()
+    if not isinstance(model, Mixture):
+        return model.with_default_prior(model.collect(data.rows(model.units)))
+    hidden = model.sizes is not None or data.lacks_labels() is not False
+    if hidden and not select(model.prior, Flat):  # the floor came from the fit's own clusters
+        model = model.replace(prior=combine(*as_tuple(model.prior), *select(own, Floor)))
+    return model.with_default_prior(model.survey(data.rows(model.units), by_class=not hidden))
 
 
-def _marginal(scorer: Scorer, block: Block) -> tuple[Sum, Sum]:
-    scores = scorer(block.x)
-    return _sums(jnp.broadcast_to(log_marginal(scores), scores.shape), block)
+def _fold(model: Classifier, data: Data, with_row_prior: bool) -> tuple[Sum, Sum]:
+    """Return the log-likelihood, and the weight of each class or, if it is joint, component."""
+    fold = functools.partial(data.rows(model.units).fold, block=model.scoring_block)
+    if isinstance(model, Mixture) and data.allows_hidden:
+        scorer = model.allowing_gaps(model.joint(), data)
+        return fold(_joint, scorer, model if with_row_prior else None, model.members)
+    return fold(_conditional, model.allowing_gaps(model.posterior(), data))
 
 
-def _joint(scorer: Scorer, block: Block) -> tuple[Sum, Sum]:
-    return _sums(scorer(block.x), block)
+def _joint(scorer: Joint, model: Mixture | None, members: Members, block: Block) -> tuple[Sum, Sum]:
+    levels = scorer.levels if model is None else scorer.levels + model.row_prior()
+    value, shares = members.assign(scorer.components(block.x), levels, block)
+    return Sum.of(value), Sum.of((shares * block.lenient_weights).sum(1))
 
 
 def _conditional(scorer: Scorer, block: Block) -> tuple[Sum, Sum]:
-    return _sums(log_normalise(scorer(block.x)), block)
-
-
-def _sums(logs: Float[Array, "K rows"], block: Block) -> tuple[Sum, Sum]:
-    """Return the weighted sum of each row's own class's entry, and each class's weight."""
+    logs = log_normalise(scorer(block.x))
     own = jnp.where(block.y == jnp.arange(len(logs))[:, None], logs, 0).sum(0)
     own = jnp.where((block.weights == 0) & ~jnp.isfinite(own), 0, own)
     return Sum.of((block.weights * own).sum()), Sum.of(
@@ -143,11 +154,9 @@ def _total(sums: tuple[Sum, Sum]) -> Float[Array, ""]:
     return sums[0].total
 
 
-@functools.partial(jax.jit, static_argnames="own_prior")
-def _posterior(model: Classifier, sums: tuple[Sum, Sum], own_prior: bool) -> Float[Array, ""]:
-    if own_prior:
-        model = model.replace(prior=jax.lax.stop_gradient(model.prior))
-    return sums[0].total + model.log_prior(sums[1].total)
+@jax.jit(static_argnums=2)
+def _posterior(model: Any, sums: tuple[Sum, Sum], joint: bool) -> Float[Array, ""]:
+    return sums[0].total + (model.fixed_prior if joint else model.log_prior)(sums[1].total)
 
 
 def _checked(value: Float[Array, ""], data: Data) -> Float[Array, ""]:

@@ -4,8 +4,8 @@ import contextlib
 
 import jax
 import numpy as np
-from scipy.special import log_softmax, softmax
-from scipy.stats import multivariate_normal
+from scipy.special import log_softmax, logsumexp, softmax
+from scipy.stats import multivariate_normal, norm
 
 
 def blobs(rows=200, columns=2, gap=3.0):
@@ -115,3 +115,78 @@ def count_compilations():
         yield events
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def with_holes(x, share=0.15, seed=0):
+    return np.where(np.random.default_rng(seed).random(np.shape(x)) < share, np.nan, x)
+
+
+def clusters(rows=120, columns=4, count=3, gap=5.0, seed=0):
+    """Correlated clusters that a mixture can find, with their labels."""
+    x, y = overlapping(rows, columns, count, seed)
+    return x + gap * np.eye(count, columns)[y], y
+
+
+def gaussians_of(model):
+    """Return a mixture's proportions, means, and a matrix for each component, in float64."""
+    means, values = np.asarray(model.means, float), np.asarray(model.covariances, float)
+    count, columns = means.shape
+    if model.schema.groups:
+        values = values.reshape(count, -1, 1) * np.eye(columns)
+    matrices = np.broadcast_to(values, (count, columns, columns))
+    return np.asarray(model.component_proportions, float), means, matrices
+
+
+def marginal_joint(x, proportions, means, covariances):
+    """Return log p(present cells, z), one row at a time."""
+    logs = np.tile(np.log(proportions), (len(x), 1))
+    for index, row in enumerate(x):
+        if (seen := ~np.isnan(row)).any():
+            blocks = covariances[:, seen][:, :, seen]
+            logs[index] = gaussian_joint(row[None, seen], proportions, means[:, seen], blocks)[0]
+    return logs
+
+
+def completed(row, mean, covariance):
+    """Return a Gaussian's mean and covariance, given a row's present cells."""
+    seen = ~np.isnan(row)
+    gain = np.linalg.solve(covariance[seen][:, seen], covariance[seen]).T
+    return mean + gain @ (row - mean)[seen], covariance - gain @ covariance[seen]
+
+
+def gaussian_em_step(x, weights, parameters, covariance, allowed=True):
+    """Return the next proportions, means and matrices. Independent columns skip missing cells."""
+    _, means, covariances = parameters
+    logs = np.where(allowed, marginal_joint(x, *parameters), -np.inf)
+    shares = softmax(logs, 1) * weights[:, None]
+    totals, columns = shares.sum(0), x.shape[1]
+    if covariance in ("diag", "spherical"):
+        seen = shares.T @ ~np.isnan(x)
+        means = shares.T @ np.nan_to_num(x) / seen
+        squares = np.nansum(shares[:, :, None] * (x[:, None] - means) ** 2, 0)
+        if covariance == "spherical":
+            squares, seen = squares.sum(1, keepdims=True), seen.sum(1, keepdims=True)
+        return totals / totals.sum(), means, (squares / seen)[:, :, None] * np.eye(columns)
+    pairs = [[completed(row, *each) for each in zip(means, covariances, strict=True)] for row in x]
+    filled, hidden = (np.array([[pair[i] for pair in row] for row in pairs]) for i in (0, 1))
+    means = np.einsum("nk,nkd->kd", shares, filled) / totals[:, None]
+    outer = (filled - means)[..., None] * (filled - means)[..., None, :] + hidden
+    scatters = np.einsum("nk,nkij->kij", shares, outer)
+    tied = np.broadcast_to(scatters.sum(0) / totals.sum(), scatters.shape)
+    return totals / totals.sum(), means, tied if covariance == "tied" else (scatters.T / totals).T
+
+
+def kernel_logs(points, query, bandwidths, kernel="gaussian"):
+    """Return the log of each point's kernel at each query, without the cells that are missing."""
+    z = (np.asarray(query, float)[:, None] - points) / bandwidths
+    with np.errstate(divide="ignore"):
+        logs = norm.logpdf(z) if kernel == "gaussian" else np.log(0.75 * np.maximum(1 - z**2, 0))
+    return np.nansum(logs - np.log(bandwidths), 2)
+
+
+def kde_log_density(points, query, bandwidths, kernel="gaussian"):
+    return logsumexp(kernel_logs(points, query, bandwidths, kernel), 1) - np.log(len(points))
+
+
+def scott(points):
+    return points.std(0, ddof=1) * len(points) ** (-1 / (points.shape[1] + 4))

@@ -8,7 +8,14 @@ import pytest
 from scipy.special import expit, log_softmax
 
 import jaxprob as jp
-from tests.oracles import assert_close, blobs, gaussian_posterior, softmax_optimum
+from tests.oracles import (
+    assert_close,
+    blobs,
+    gaussian_posterior,
+    kde_log_density,
+    scott,
+    softmax_optimum,
+)
 
 KEY = jax.random.key(0)
 
@@ -216,3 +223,86 @@ def test_dirichlet_boundary():
 def test_dirichlet_large_alpha():
     x = np.array([0.25, 0.25, 0.5])
     assert_close(jp.Dirichlet(4e6 * x).log_prob(x), 15.097, 1e-3)
+
+
+def test_gmm_float32_offset():
+    x, y = blobs(gap=12)
+    x = (x + 1e4).astype(np.float32)
+    model = fitted(jp.gmm(2, "diag"), x, None)
+    expected = [x[y == label].astype(float).var(0) for label in (0, 1)]
+    assert_close(model.covariances[np.argsort(model.means[:, 0])], expected, 1e-3)
+
+
+def test_gmm_does_not_stop_early():
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.normal(0, 1, 1700), rng.normal(2.5, 1, 300)][:, None]
+    assert_close(np.sort(fitted(jp.gmm(2), x, None).proportions), [0.12463, 0.87537], 1e-3)
+
+
+def test_gmm_mixed_units():
+    x, y = blobs(400, gap=8)
+    found = [fitted(jp.gmm(2), each, None).clusters(each) for each in (x, x * [1, 1000])]
+    assert (found[0] == found[1]).all()
+    assert abs((found[1] == y).mean() - 0.5) > 0.49
+
+
+def test_gmm_more_components_than_values():
+    with pytest.warns(jp.FitWarning, match="3 distinct rows, for 4 components"):
+        model, info = jp.fit(jp.gmm(4), np.repeat([10.0, 20, 30], 20)[:, None])
+    assert info.status == jp.Status.COLLAPSED
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(model))
+
+
+def test_gmm_empty_component():
+    x = np.random.default_rng(0).normal(50, 1, (200, 1))
+    with pytest.warns(jp.FitWarning, match="empty"):
+        model, info = jp.fit(jp.Mixture.from_gaussians([[50.0], [500.0]]), x)
+    assert not info.converged
+    assert_close(model.means, x.mean(), 1e-4)
+    assert_close(model.covariances, x.var(), 1e-4)
+
+
+def test_gmm_nan_cell():
+    x, y = blobs(gap=8)
+    x[5, 1] = np.nan
+    model = fitted(jp.Mixture.from_gaussians([[0.0, 0], [8, 0]]), x, None)
+    assert_close(model.means, [np.nanmean(x[y == label], 0) for label in (0, 1)], 0.01)
+
+
+def test_gmm_best_restart():
+    x, objectives = np.random.default_rng(0).uniform(size=(150, 4)), []
+    for restarts in (1, 2, 4, 8):
+        model, info = jp.fit(jp.gmm(4), x, method=jp.EM(restarts), key=KEY)
+        assert_close(info.objective, jp.log_posterior(model, x), 1e-3)
+        objectives.append(info.objective)
+    assert np.diff(objectives).min() > -1e-3
+    assert objectives[-1] > objectives[0]
+
+
+def test_gmm_sample_order():
+    rows = fitted(jp.gmm(2), blobs(400, gap=8)[0], None).sample(KEY, 1001)
+    assert rows.shape == (1001, 2)
+    assert 0.35 < (rows[:100, 0] > 4).mean() < 0.65
+
+
+def test_kde_rule_follows_the_scale():
+    x = np.random.default_rng(0).normal(0, 1000, (200, 1))
+    assert_close(fitted(jp.kde(), x, None).log_prob([[0], [1500]]), [-7.878, -8.6986], 1e-3)
+
+
+def test_kde_tail_values():
+    x, query = np.split(np.random.default_rng(0).normal(size=(600, 4)), [500])
+    assert_close(fitted(jp.kde(0.1), x, None).log_prob(query), kde_log_density(x, query, 0.1), 1e-3)
+
+
+def test_kde_constant_column():
+    x = np.c_[np.random.default_rng(0).normal(size=50), np.zeros(50)]
+    model = fitted(jp.kde(), x, None)
+    assert_close(model.bandwidths[0], [scott(x)[0], 1e-3], 1e-6)
+    assert np.isfinite(model.log_prob(x + 1)).all()
+
+
+def test_kde_memory():
+    rows = jax.ShapeDtypeStruct((100_000, 3), np.float32)
+    score = jax.jit(lambda x, query: jp.fit(jp.kde(), x)[0].log_prob(query))
+    assert score.lower(rows, rows).compile().memory_analysis().temp_size_in_bytes < 2**30

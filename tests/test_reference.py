@@ -202,3 +202,79 @@ def test_sms(check, name):
     model = fitted(jp.naive_bayes(name), (x[:4000], y[:4000]), jp.Pseudocount(1))
     check(f"sms_{name}_confusion", confusion(model, x[4000:], y[4000:]))
     check(f"sms_{name}_logloss", log_loss(model, (x[4000:], y[4000:])))
+
+
+def mixture_of_age(means, variances, proportions):
+    x, y = load("saheart.csv", "chd")
+    start = jp.Mixture.from_gaussians(
+        np.c_[means], np.c_[variances], proportions, covariance="diag"
+    )
+    return fitted(start, (x[["age"]], None)), x[["age"]], y
+
+
+def test_heart_mixture(check):
+    model, x, y = mixture_of_age([30, 55], [100, 100], [0.5, 0.5])
+    check("saheart_gmm_means", model.means[:, 0])
+    check("saheart_gmm_variances", model.covariances[:, 0])
+    check("saheart_gmm_weights", model.proportions)
+    check("saheart_gmm_table", confusion(model, x, y))
+    check("saheart_gmm_loglik", jp.log_likelihood(model, x))
+    model, x, y = mixture_of_age([17, 45], [2, 150], [0.1, 0.9])
+    check("saheart_gmm_higher_optimum", [jp.log_likelihood(model, x), *model.means[:, 0]])
+
+
+@pytest.mark.parametrize(("k", "covariance"), [(2, "full"), (3, "tied")])
+def test_faithful(check, k, covariance):
+    x, name = pd.read_csv(DATA / "faithful.csv"), f"faithful_{k}{covariance}"
+    model, info = jp.fit(jp.gmm(k, covariance), x, prior=jp.Flat(), method=jp.EM(restarts=4))
+    order = np.argsort(model.means[:, 0])
+    assert info.converged
+    check(f"{name}_loglik", info.objective)
+    check(f"{name}_weights", model.proportions[order])
+    check(f"{name}_means", model.means[order])
+    if k == 3:
+        check(f"{name}_loglik_mclust", info.objective)
+
+
+@pytest.mark.parametrize(("name", "bandwidth"), [("scott", "scott"), ("h10", 10)])
+def test_heart_kernels(check, name, bandwidth):
+    x, y = load("saheart.csv", "chd")
+    data = x[["sbp"]], y
+    model = fitted(jp.kde_classifier(bandwidth), data)
+    if name == "scott":
+        check("saheart_kde_scott_bandwidths", model.bandwidths[:, 0])
+    check(f"saheart_kde_{name}_posterior", model.predict_proba(np.c_[110:211:20])[:, 1])
+    check(f"saheart_kde_{name}_confusion", confusion(model, *data))
+    check(f"saheart_kde_{name}_logloss", log_loss(model, data))
+
+
+@pytest.mark.parametrize("name", ["saheart_kdenb", "saheart_kdenb_famhist"])
+def test_heart_naive_kernels(check, name):
+    x, y = load("saheart.csv", "chd")
+    columns = dict.fromkeys(x.columns.drop("famhist"), "kde")
+    if name.endswith("famhist"):
+        columns["famhist"] = "categorical"
+    data = x.assign(famhist=x.famhist == "Present")[list(columns)], y
+    model, _ = jp.fit(jp.naive_bayes(columns), *data)
+    check(f"{name}_confusion", confusion(model, *data))
+    check(f"{name}_logloss", log_loss(model, data))
+
+
+@pytest.mark.parametrize(("name", "unbiased"), [("n", False), ("n_minus_1", True)])
+def test_penguins(check, name, unbiased):
+    x, y = load("penguins.csv", "species")
+    data = x.drop(columns="year").assign(**coded(x[["island", "sex"]])), y
+    recipe = jp.naive_bayes({"island": "categorical", "sex": "categorical"}, unbiased)
+    model = fitted(recipe, data, (jp.Flat(), jp.Pseudocount(1)))
+    check(f"penguins_nb_{name}_confusion", confusion(model, *data))
+    check(f"penguins_nb_{name}_logloss", log_loss(model, data))
+    check("penguins_nb_island_only_rows", model.predict_proba(data[0].iloc[[3, 271]]))
+
+
+def test_bayes_error_of_the_mixture(check):
+    """Each class is an equal mixture of spheres about its centres, which is what a KDE is."""
+    model = fitted(jp.kde_classifier(0.2**0.5), load("esl_mixture_means.csv", "y"))
+    axes = np.meshgrid(np.linspace(-2.6, 4.2, 69), np.linspace(-2, 2.9, 99))
+    lattice = np.stack(axes, -1).reshape(-1, 2)
+    mass = np.exp(model.log_prob(lattice))
+    check("mixture_bayes_error", mass @ model.predict_proba(lattice).min(1) / mass.sum())

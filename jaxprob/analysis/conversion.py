@@ -25,6 +25,8 @@ def to_linear(model: Mixture) -> Conditional:
     if not isinstance(model, Mixture):
         raise TypeError(f"to_linear takes a fitted generative model, not {type(model).__name__}.")
     model.refuse_batch()
+    if model.sizes is not None:
+        raise ValueError("The log odds of mda() are not linear in x. Fit lda() instead.")
     return _convert(model)
 
 

@@ -4,20 +4,28 @@ import functools
 from typing import NamedTuple
 
 import jax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from jaxprob.numerics.groups import Membership
 
 
 class Block(NamedTuple):
     """Rows in a model's units, with their classes' positions and their weights.
 
-    A row of zero weight holds harmless values. A bad weight or label shows as a NaN weight.
+    A row of zero weight holds harmless values. A bad weight, or a bad or missing label, shows as
+    a NaN weight. `lenient_weights` are kept for a missing label too, which `hidden` marks.
     `complete` lets a summary skip the search for missing cells, and be NaN if there is one.
+    In EM, `y` holds each component's share of each row instead.
+    `start` is the position of the first row.
     """
 
     x: Float[Array, "rows d"]
-    y: Int[Array, " rows"]
+    y: Membership
     weights: Float[Array, " rows"]
+    hidden: Bool[Array, " rows"]
+    lenient_weights: Float[Array, " rows"]
     complete: bool = False
+    start: ArrayLike = 0
 
 
 @functools.cache
@@ -33,6 +41,17 @@ def block_rows(width: int) -> int:
 def chunk_rows(width: int) -> int:
     """Return the most rows that go to the device at once."""
     return 4 * block_rows(width)
+
+
+def kernel_tile() -> int:
+    """Return how many of a kernel estimate's points meet a block of rows at once."""
+    return block_rows(4096)
+
+
+def lanes_for(runs: int, cells: int) -> int:
+    """Return how many independent runs over so many cells to take side by side."""
+    # A CPU would gain nothing, and make every run wait for the slowest.
+    return 1 if jax.default_backend() == "cpu" else min(runs, max(2**22 // cells, 1), 32)
 
 
 def padded_rows(rows: int, chunk: int) -> int:

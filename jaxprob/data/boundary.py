@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxprob.data import checks
-from jaxprob.data.columns import Declaration, recode
+from jaxprob.data.blocks import power_of_two
+from jaxprob.data.columns import SPHERICAL, Declaration, recode
 from jaxprob.data.host_rows import HostRows
-from jaxprob.data.labels import Labels, as_label_array
+from jaxprob.data.labels import MISSING, Labels, as_label_array
 from jaxprob.data.matrix import as_numbers, read_matrix
 from jaxprob.data.rows import DeviceRows, Rows
 from jaxprob.data.schema import Schema
@@ -20,27 +21,66 @@ from jaxprob.numerics.tracing import float_type, is_traced, under_transformation
 
 @dataclasses.dataclass(slots=True)
 class Data:
-    """Arrays of consistent shapes. Labels and weights are in NumPy unless they are traced."""
+    """Arrays of consistent shapes. Labels and weights are in NumPy unless they are traced.
+
+    The flags say what the data are for, and so what is a fault in them.
+    """
 
     x: Any
     y: Any
     weights: Any
     schema: Schema
     fitting: bool = False
+    allows_gaps: bool = False
+    allows_hidden: bool = False
+
+    @property
+    def known_weights(self) -> np.ndarray | None:
+        return None if is_traced(self.weights) else self.weights
+
+    def most_missing(self) -> int | None:
+        """Return the most cells that a row lacks, unless x is traced."""
+        if is_traced(self.x):
+            return None if jnp.issubdtype(self.x.dtype, np.floating) else 0
+        return checks.most_missing(np.asarray(self.x), self.known_weights)
+
+    def gaps(self) -> int:
+        """Return a bound on the cells that a row lacks: one of a few, each compiled once."""
+        most, columns = self.most_missing(), self.schema.columns
+        return (
+            columns if most is None else most and min(2 * power_of_two(max(most - 1, 2)), columns)
+        )
+
+    def lacks_labels(self) -> bool | None:
+        """Tell whether a row with weight has no label, unless y is traced and might."""
+        if self.y is None or self.y.dtype.kind in "biuUS":
+            return self.y is None
+        return None if is_traced(self.y) else bool((self.label_codes() == MISSING).any())
+
+    def label_codes(self) -> np.ndarray:
+        """Return the positions of the concrete labels of the rows that may have weight."""
+        y = self.y if self.known_weights is None else self.y[self.weights > 0]
+        return self.schema.labels.encode(y)
 
     def choose_units(self) -> Units:
         if (group := self.schema.continuous) is None:
             return Units.plain(self.schema.columns)
         units = Units.choose(self.x, self.weights)
+        if group.kind == SPHERICAL:
+            return units.alike()
         return units if len(self.schema.groups) < 2 else units.only(group.columns)
 
     def rows(self, units: Units) -> Rows:
         """Return the rows, converted to `units` as they are read."""
         if under_transformation():
             self.check_values()  # the result cannot be inspected afterwards
-        elif isinstance(self.x, np.ndarray):
+        return self.unchecked_rows(units)
+
+    def unchecked_rows(self, units: Units) -> Rows:
+        if isinstance(self.x, np.ndarray) and not under_transformation():
             return HostRows(self.x, self.y, self.weights, self.schema, units)
-        x, y, residue, dtype = self.x, self.y, None, float_type()
+        x, y, dtype = self.x, self.y, float_type()
+        residue: Any = None
         if isinstance(x, np.ndarray):
             with np.errstate(all="ignore"):
                 x = x.astype(dtype, copy=False)
@@ -66,10 +106,12 @@ class Data:
         if is_traced(self.weights):
             return
         if self.y is not None and not is_traced(self.y):
-            checks.check_labels(self.y, self.weights, self.schema.labels)
+            checks.check_labels(self.y, self.weights, self.schema.labels, self.allows_hidden)
         if not is_traced(self.x):
             with jax.ensure_compile_time_eval():
-                checks.check_cells(self.x, self.weights, self.schema, self.fitting)
+                checks.check_cells(
+                    self.x, self.weights, self.schema, self.fitting, self.allows_gaps
+                )
 
     def blame(self) -> ValueError:
         """Return or raise the error that explains a NaN result."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxprob.data.columns import PATTERN, Group
+from jaxprob.data.columns import JOINT_KDE, PATTERN, Group
 from jaxprob.data.labels import UNKNOWN, Labels, is_missing
 from jaxprob.data.matrix import Names
 from jaxprob.data.schema import Schema
@@ -28,8 +28,9 @@ def check_weights(weights: np.ndarray) -> None:
         )
 
 
-def check_cells(x: Any, weights: np.ndarray | None, schema: Schema, fitting: bool) -> None:
-    groups = schema.groups or (Group("complete", range(x.shape[1])),)
+def check_cells(x: Any, weights: Any, schema: Schema, fitting: bool, gaps: bool) -> None:
+    """If `gaps`, columns that are modelled jointly may have missing cells."""
+    groups = schema.groups or (Group("gaussian" if gaps else "complete", range(x.shape[1])),)
     parts = ((*part, group) for part in _parts(x, weights, x.shape[1]) for group in groups)
     for start, part, kept, group in parts:
         values = group.take(part)
@@ -46,8 +47,9 @@ def _faults(x: np.ndarray, group: Group, fitting: bool) -> Iterator[tuple[np.nda
     """Yield the cells that have each fault, with its name and its remedy."""
     kind, present = group.kind, ~np.isnan(x)
     yield np.isinf(x), "an infinite value", "Replace it, or drop the row."
-    if kind in ("complete", PATTERN):
-        yield ~present, "NaN (a missing value)", "Fill it in, drop the row, or use naive_bayes()."
+    if kind in ("complete", PATTERN) or (kind == JOINT_KDE and fitting):
+        remedy = "Drop the row, or fill it in with jp.impute. jp.fit of naive_bayes(), lda() or "
+        yield ~present, "NaN (a missing value)", f"{remedy}qda() takes missing cells as they are."
     if kind == "bernoulli":
         remedy = "A Bernoulli column holds only 0 or 1: for counts, pass x > 0."
         yield present & (x != 0) & (x != 1), "{}", remedy
@@ -61,9 +63,11 @@ def _faults(x: np.ndarray, group: Group, fitting: bool) -> Iterator[tuple[np.nda
         yield present & ~known, "{}, which is not a level,", "Declare every level with levels=."
 
 
-def check_labels(y: np.ndarray, weights: np.ndarray | None, labels: Labels) -> None:
+def check_labels(y: np.ndarray, weights: np.ndarray | None, labels: Labels, hidden: bool) -> None:
+    """If `hidden`, labels may be missing."""
     for start, part, kept in _parts(y, weights, 1):
-        bad = (labels.encode(part) == UNKNOWN) & kept
+        codes = labels.encode(part)
+        bad = (codes == UNKNOWN if hidden else codes < 0) & kept
         if bad.any():
             row = bad.argmax()
             label = part[row : row + 1].tolist()[0]
@@ -76,6 +80,24 @@ def check_labels(y: np.ndarray, weights: np.ndarray | None, labels: Labels) -> N
                 f"y holds {label!r} at row {start + row}, which is not one of the classes "
                 f"{labels}. List every label in classes=, or drop the row."
             )
+
+
+def refuse_blank_columns(x: np.ndarray, weights: np.ndarray | None, names: Names | None) -> None:
+    first = 0 if weights is None else weights.argmax()
+    for column in np.flatnonzero(x[first] != x[first]):
+        if np.isnan(x[:, column] if weights is None else x[weights > 0, column]).all():
+            raise ValueError(
+                f"x has no value in {name_column(column, names)}: all are missing (NaN or None). "
+                "Drop that column."
+            )
+
+
+def most_missing(x: np.ndarray, weights: np.ndarray | None) -> int:
+    """Return the most cells that any row with weight lacks."""
+    if x.dtype.kind in "biu" or len(x) == 0 or not np.isnan(x.min()):
+        return 0
+    parts = _parts(x, weights, x.shape[1])
+    return max(int(np.isnan(part).sum(1).max(where=kept, initial=0)) for _, part, kept in parts)
 
 
 def describe_overflow(x: Any, weights: np.ndarray | None, names: Names | None) -> str:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,10 @@ from jaxprob.data.labels import search
 from jaxprob.data.matrix import Names
 from jaxprob.numerics.tracing import is_traced
 
-KINDS = ("gaussian", "bernoulli", "categorical", "multinomial", "poisson")
+KINDS = ("gaussian", "kde", "bernoulli", "categorical", "multinomial", "poisson")
+# Gaussian columns with one variance, and columns under one kernel estimate of their joint density.
+SPHERICAL, JOINT_KDE = "spherical", "joint kde"
+CONTINUOUS = ("gaussian", "kde", SPHERICAL, JOINT_KDE)
 # The kind of all the columns of a table, which are categorical and never missing.
 PATTERN = "pattern"
 MAX_LEVELS = 2**24
@@ -37,6 +40,17 @@ class Group:
         if isinstance(columns, range):
             return values[..., columns.start : columns.stop]
         return values[..., np.array(columns)]
+
+    def restricted(self, kept: Sequence[int]) -> "tuple[np.ndarray, Group | None]":
+        """Return which of these columns are among `kept`, and their group in a table of those."""
+        places = {column: place for place, column in enumerate(kept)}
+        own = [index for index, column in enumerate(self.columns) if column in places]
+        own.sort(key=lambda index: places[self.columns[index]])
+        if not own:
+            return np.zeros(0, int), None
+        columns = _compact(np.array([places[self.columns[index]] for index in own]))
+        levels = tuple(self.levels[index] for index in own if self.levels)
+        return np.array(own), Group(self.kind, columns, levels, self.declared)
 
     @property
     def sizes(self) -> np.ndarray:
@@ -88,7 +102,7 @@ class Declaration:
         if isinstance(self.kinds, str):
             groups = [Group(self.kinds, range(count))]
         else:
-            listed = {_position(column, names, count): kind for column, kind in self.kinds}
+            listed = {position(column, names, count): kind for column, kind in self.kinds}
             kinds = np.array([listed.get(column, "gaussian") for column in range(count)])
             present = [kind for kind in KINDS if kind in kinds]
             groups = [Group(kind, _compact(np.flatnonzero(kinds == kind))) for kind in present]
@@ -106,7 +120,7 @@ class Declaration:
         elif isinstance(levels, range):
             levels = (levels,) * len(group.columns)
         elif self.named_levels:
-            named = {_position(column, names, x.shape[1]): each for column, each in levels}
+            named = {position(column, names, x.shape[1]): each for column, each in levels}
             matches = set(named) == set(group.columns)
             levels = tuple(named[column] for column in group.columns) if matches else ()
         if len(levels) != len(group.columns):
@@ -182,7 +196,7 @@ def _read_levels(levels: Any) -> Levels:
     return _compact(values)
 
 
-def _position(column: Any, names: Names | None, count: int) -> int:
+def position(column: Any, names: Names | None, count: int) -> int:
     if names is not None and column in names:
         return names.index(column)
     if isinstance(column, numbers.Integral) and -count <= int(column) < count:

@@ -13,7 +13,7 @@ from jaxtyping import Array, Int
 
 from jaxprob.numerics.tracing import is_traced
 
-UNKNOWN = -1
+UNKNOWN, MISSING = -1, -2
 _SCAN_ROWS = 2**20
 _NUMERIC = "biuf"
 
@@ -41,6 +41,11 @@ class Labels:
         return cls(values, array.dtype)
 
     @classmethod
+    def positions(cls, count: int) -> "Labels":
+        """Return the labels of a clustering."""
+        return cls(tuple(range(count)), np.dtype(int))
+
+    @classmethod
     def find(cls, y: np.ndarray, weights: np.ndarray | None) -> "Labels":
         """Return the sorted labels of the rows that have weight."""
         found: set[Any] = set()
@@ -64,18 +69,21 @@ class Labels:
         return self.values.index(label)
 
     def encode(self, y: np.ndarray) -> np.ndarray:
-        """Return each label's position, or `UNKNOWN`."""
+        """Return each label's position, or else `UNKNOWN` or `MISSING`."""
         if y.dtype.kind in "biu" and self._are_positions and len(y):
             if y.min() >= 0 and y.max() < len(self):
                 return y
         if y.dtype.kind in _NUMERIC and self.dtype.kind in _NUMERIC:
-            return search(np, self._array, y)
+            return np.where(y != y, np.int32(MISSING), search(np, self._array, y))
         positions = {label: position for position, label in enumerate(self.values)}
         codes = map(positions.get, y.tolist(), itertools.repeat(UNKNOWN))
-        return np.fromiter(codes, np.int32, len(y))
+        codes = np.fromiter(codes, np.int32, len(y))
+        others = np.flatnonzero(codes == UNKNOWN)
+        codes[others] = [MISSING if is_missing(label) else UNKNOWN for label in y[others].tolist()]
+        return codes
 
     def encode_on_device(self, y: Array) -> Int[Array, " n"]:
-        return search(jnp, self._on_device("y"), y)
+        return jnp.where(y != y, MISSING, search(jnp, self._on_device("y"), y))
 
     def decode(self, positions: Int[Array, " n"]) -> Any:
         if is_traced(positions):
@@ -101,6 +109,8 @@ class Labels:
 
 
 def as_label_array(labels: Any) -> np.ndarray:
+    if isinstance(labels, np.ma.MaskedArray):
+        labels = labels.tolist()  # which puts None where the mask is set
     array = np.asarray(labels)
     if array.dtype.kind == "U" and isinstance(labels, list | tuple) and array.ndim == 1:
         if not all(isinstance(label, str) for label in labels):

@@ -38,6 +38,24 @@ def as_numbers(values: Any, argument: str) -> Any:
     return np.asarray(values) if jax.default_backend() == "cpu" else values
 
 
+def with_columns(x: Any, values: Any, names: Names | None) -> Any:
+    """Return values that were read from x, and then filled in, as the same kind of table."""
+    if isinstance(x, jax.Array):
+        return jnp.asarray(values)
+    if not hasattr(x, "columns") or is_traced(values):
+        return values
+    import narwhals as nw  # only users of frames pay for the import
+
+    frame, values = nw.from_native(x, eager_only=True), np.asarray(values)
+    before, names = read_matrix(x, names)
+    changed = [
+        nw.new_series(name, values[:, column], backend=frame.implementation)
+        for column, name in enumerate(names or ())
+        if np.isnan(before[:, column]).any()
+    ]
+    return frame.with_columns(changed).to_native() if changed else frame.clone().to_native()
+
+
 def _convert(x: Any, names: Names | None) -> tuple[Any, Names | None]:
     if isinstance(x, np.ma.MaskedArray):
         return np.asarray(np.ma.filled(x.astype(float), np.nan)), None

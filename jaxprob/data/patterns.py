@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxprob.data.blocks import Block, block_rows, chunk_rows, power_of_two
 from jaxprob.data.columns import Group
 from jaxprob.data.rows import Rows
-from jaxprob.numerics.groups import group_sums, lookup
+from jaxprob.numerics.groups import joint_counts, lookup
 from jaxprob.numerics.linalg import matmul
 from jaxprob.numerics.module import Module
 from jaxprob.numerics.search import bisect
@@ -81,8 +81,7 @@ class Patterns(Module):
         """Return each class's weight in each slot; NaN if a row has none."""
         slots, size = self.slots(block.x)[0], len(self.keys)
         weights = jnp.where((slots == size) & (block.weights != 0), jnp.nan, block.weights)
-        bins = block.y * size + jnp.minimum(slots, size - 1)
-        return Sum.of(group_sums(weights, bins, classes * size).reshape(classes, size))
+        return Sum.of(joint_counts(weights, block.y, jnp.minimum(slots, size - 1), classes, size))
 
     def pack(self, x: Float[Array, "n d"]) -> Float[Array, "n words"]:
         """Return keys; -1 for a row with a value that is not a level."""

@@ -7,11 +7,14 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxprob.data.blocks import Block, padded_block_rows
+from jaxprob.data.labels import MISSING, UNKNOWN
 from jaxprob.data.units import Units
 from jaxprob.numerics.module import Module
+from jaxprob.numerics.safe import divide
 from jaxprob.numerics.sums import merge_trees
 from jaxprob.numerics.tracing import float_type
 
@@ -87,10 +90,40 @@ class DeviceRows(NamedTuple):
     def resident(self) -> "DeviceRows":
         return self
 
-    def take(self, rows: Int[Array, " m"], factors: Float[Array, " m"]) -> "DeviceRows":
+    def take(self, rows: Int[Array, " m"], factors: ArrayLike = 1) -> "DeviceRows":
         """Return some of the rows, with their weights multiplied by `factors`."""
-        x, y, weights, _ = self._block(lambda column: column[rows], jnp.ones(len(rows), bool))
-        return DeviceRows(x, y, weights * factors)
+        size = len(self.x) if self.size is None else self.size
+        block = self._block(lambda column: column[rows], rows < size)
+        y = jnp.where(block.hidden, MISSING, block.y)
+        return DeviceRows(block.x, y, block.lenient_weights * factors)
+
+    def whole(self) -> Block:
+        """Return all the rows as one block."""
+        size = len(self.x) if self.size is None else self.size
+        return self._block(jnp.asarray, jnp.arange(len(self.x)) < size)
+
+    def sample(self, importance: Float[Array, " n"], count: int) -> "DeviceRows":
+        """Draw `count` rows in proportion to their importance, weighted to stand for all."""
+        running = jnp.cumsum(importance)
+        # One draw from each stratum, at golden-ratio offsets that no period in the rows can match.
+        places = (np.arange(count) + np.arange(1, count + 1) * (np.sqrt(5) - 1) / 2 % 1) / count
+        chosen = jnp.minimum(jnp.searchsorted(running, places * running[-1]), len(running) - 1)
+        return self.take(chosen, divide(running[-1] / count, importance[chosen]))
+
+    def thinned(self, importance: Float[Array, " n"], limit: int, count: int) -> "DeviceRows":
+        """Return all the rows if there are at most `limit`, or else a sample of `count`."""
+        if len(self.x) <= limit:
+            return self
+        drawn = self.sample(importance, count)
+        if self.size is None:
+            return drawn
+        few = self.size <= limit
+
+        def either(first: Array, drawn: Array) -> Array:
+            return jnp.where(few, first, jnp.zeros_like(first).at[:count].set(drawn))
+
+        rows = jax.tree.map(either, self.take(jnp.arange(limit)), drawn)
+        return rows._replace(size=jnp.where(few, self.size, count))
 
     def _block(self, pick: Callable[[Any], Array], live: Array) -> Block:
         x = pick(self.x).astype(float_type())
@@ -103,11 +136,14 @@ class DeviceRows(NamedTuple):
             # Ordinary cells stay, so that the derivative in a weight is right at zero too.
             kept = (weights != 0)[:, None] | (kept & (jnp.abs(x) < _HARMLESS))
         y = jnp.zeros(len(x), jnp.int32) if self.y is None else jnp.where(live, pick(self.y), 0)
-        weights = jnp.where((y < 0) & (weights != 0), jnp.nan, weights)
-        return Block(jnp.where(kept, x, 0), jnp.maximum(y, 0), weights)
+        hidden = jnp.ones(len(x), bool) if self.y is None else y == MISSING
+        strict, lenient = (
+            jnp.where(bad & (weights != 0), jnp.nan, weights) for bad in (y < 0, y == UNKNOWN)
+        )
+        return Block(jnp.where(kept, x, 0), jnp.maximum(y, 0), strict, hidden, lenient)
 
-    def _blocks(self, block: int) -> tuple[Any, Callable[[Any], tuple[Block, Any]]]:
-        """Return the count of blocks, and a function that gives each with its first row."""
+    def _blocks(self, block: int) -> tuple[Any, Callable[[Any], Block]]:
+        """Return the count of blocks, and a function that gives each."""
         capacity = len(self.x)
         if self.size is None:
             count: Any = max(-(-capacity // block), 1)
@@ -116,7 +152,7 @@ class DeviceRows(NamedTuple):
             rows = padded_block_rows(capacity, block, self.x.shape[1])
             count = 1 if rows == capacity else (self.size + rows - 1) // rows
 
-        def get(index: Any) -> tuple[Block, Any]:
+        def get(index: Any) -> Block:
             # The last block steps back to fit, and does not count the rows that it repeats.
             start = jnp.minimum(index * rows, capacity - rows) if rows < capacity else 0
             positions = start + jnp.arange(rows)
@@ -129,7 +165,7 @@ class DeviceRows(NamedTuple):
                     return values.rows(start, rows)
                 return jax.lax.dynamic_slice_in_dim(values, start, rows)
 
-            return self._block(pick, live), start
+            return self._block(pick, live)._replace(start=start)
 
         return count, get
 
@@ -138,11 +174,11 @@ class DeviceRows(NamedTuple):
 def _fold(summarise: Callable[..., T], block: int, rows: DeviceRows, args: tuple) -> T:
     count, get = rows._blocks(block)
     if isinstance(count, int) and count == 1:
-        return summarise(*args, get(0)[0])
+        return summarise(*args, get(0))
 
     @jax.checkpoint  # or a gradient would store every block's intermediate values
     def visit(index: Array) -> T:
-        return summarise(*args, get(index)[0])
+        return summarise(*args, get(index))
 
     nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(visit, 0))
     return jax.lax.fori_loop(0, count, lambda i, total: merge_trees(total, visit(i)), nothing)
@@ -152,12 +188,12 @@ def _fold(summarise: Callable[..., T], block: int, rows: DeviceRows, args: tuple
 def _map(answer: Callable[..., Any], block: int, rows: DeviceRows, args: tuple) -> Any:
     count, get = rows._blocks(block)
     if isinstance(count, int) and count == 1:
-        return answer(*args, get(0)[0])
+        return answer(*args, get(0))
 
     @jax.checkpoint
     def visit(index: Array) -> Any:
-        one, start = get(index)
-        return *answer(*args, one), start
+        one = get(index)
+        return *answer(*args, one), one.start
 
     def step(index: Array, state: Any) -> Any:
         # Going backwards lets each block overwrite the rows that the last one repeats.

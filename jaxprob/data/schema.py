@@ -3,14 +3,14 @@
 import dataclasses
 import functools
 
-from jaxprob.data.columns import PATTERN, Group
+from jaxprob.data.columns import CONTINUOUS, JOINT_KDE, PATTERN, Group
 from jaxprob.data.labels import Labels
 from jaxprob.data.matrix import Names
 
 
 @dataclasses.dataclass(frozen=True)
 class Schema:
-    """The classes and the columns. With no `groups`, all columns are real and never missing."""
+    """The classes and the columns. With no `groups`, all columns are real and modelled jointly."""
 
     labels: Labels
     columns: int
@@ -22,10 +22,21 @@ class Schema:
         return bool(self.groups) and self.groups[0].kind == PATTERN
 
     @property
+    def kinds(self) -> set[str]:
+        return {group.kind for group in self.groups}
+
+    @property
+    def has_kernels(self) -> bool:
+        return not self.kinds.isdisjoint(("kde", JOINT_KDE))
+
+    @property
     def continuous(self) -> Group | None:
         """The columns that have units."""
         groups = self.groups or (Group("gaussian", range(self.columns)),)
-        return groups[0] if groups[0].kind == "gaussian" else None
+        found = [group for group in groups if group.kind in CONTINUOUS]
+        if len(found) > 1:
+            return Group("gaussian", tuple(column for group in found for column in group.columns))
+        return found[0] if found else None
 
     @functools.cached_property
     def recoded(self) -> list[tuple[int, tuple[int, ...]]]:

@@ -42,6 +42,13 @@ class Units(Module):
         parts: Any = xp.where(kept, self.origin, 0), xp.where(kept, self.scale, 1)
         return Units(*parts)
 
+    def alike(self) -> "Units":
+        """Give every column the largest scale."""
+        return Units(self.origin, 0 * self.scale + self.scale.max())
+
+    def keep(self, columns: Any) -> "Units":
+        return Units(self.origin[:, columns], self.scale[columns])
+
     @classmethod
     def choose(cls, x: Any, weights: Any) -> "Units":
         """Choose units from a few of the rows that have weight. A handful may be wild."""
@@ -87,6 +94,10 @@ class Units(Module):
         """Convert back to the user's units."""
         origin, scale = jax.lax.stop_gradient((self.origin, self.scale))
         return (x * scale[..., None, :] + origin[..., 1:, :]) + origin[..., :1, :]
+
+    def restore_on_host(self, x: np.ndarray) -> np.ndarray:
+        """Convert back in float64."""
+        return x * np.asarray(self.scale, float) + np.asarray(self.origin, float).sum(0)
 
     def map_to(self, other: "Units") -> tuple[Float[Array, " d"], Float[Array, " d"]]:
         """Return the stretch and the shift that take x from these units to the other's."""

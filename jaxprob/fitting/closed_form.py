@@ -8,8 +8,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxprob.classifier import Classifier, Estimate
-from jaxprob.data.rows import Rows
+from jaxprob.data.rows import DeviceRows, Rows
 from jaxprob.data.schema import Schema
+from jaxprob.fitting.kernel_fit import finish_kernels
 from jaxprob.fitting.method import Info, Method
 from jaxprob.fitting.recipe import Start
 from jaxprob.generative.gaussians import Gaussians
@@ -27,6 +28,8 @@ class ClosedForm(Method):
         return issubclass(kind, Mixture) or schema.is_table
 
     def run(self, rows: Rows, start: Start, progress: bool) -> tuple[Any, Info]:
+        if start.shape.schema.has_kernels:
+            return _fit_kernels(rows.resident(), start)
         if start.may_have_gaps and not under_transformation():
             # Missing cells are rare, and looking for them costs as much as the rest of a pass.
             model, info = rows.run(_complete_pass, start)[:2]
@@ -51,6 +54,14 @@ def conclude(found: Estimate, weights: Float[Array, " K"]) -> tuple[Any, Info]:
     return found.fitted, Info.of_one_step(status, objective)
 
 
+@jax.jit
+def _fit_kernels(rows: DeviceRows, start: Start) -> tuple[Mixture, Info]:
+    model = start.model()
+    model = model.replace(components=model.components.with_points(rows.whole()))
+    found, weights = solve(model, model.collect(rows))
+    return finish_kernels(found.fitted, rows, weights, conclude(found, weights)[1].status)
+
+
 def _first_pass(rows: Rows, start: Start) -> tuple:
     model = start.model()
     return _estimate(model, model.collect(rows))
@@ -62,7 +73,9 @@ def _complete_pass(rows: Rows, start: Start) -> tuple:
 
 
 def _second_pass(rows: Rows, model: Any, first: tuple[Array, Array]) -> tuple[Mixture, Info]:
-    family = model.components
+    # The first estimate is only a frame for the second, whose derivative does not depend on it.
+    family = jax.lax.stop_gradient(model.components)
+    model = model.replace(components=family)
     moments = rows.fold(Gaussians.collect_whitened, family, block=family.collecting_block)
     return _refine(model, moments, *first)
 

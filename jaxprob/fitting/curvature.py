@@ -26,11 +26,7 @@ def sample_rows(problem: Problem, count: int) -> DeviceRows:
     rarity = divide(weights.mean(), weights)
     columns = problem.coordinates.columns
     importance, _ = problem.rows.map(_importance, columns, rarity, block=problem.block)
-    running = jnp.cumsum(importance)
-    # One draw from each stratum, at golden-ratio offsets that no period in the rows can match.
-    places = (np.arange(count) + np.arange(1, count + 1) * (np.sqrt(5) - 1) / 2 % 1) / count
-    chosen = jnp.minimum(jnp.searchsorted(running, places * running[-1]), len(running) - 1)
-    return problem.rows.take(chosen, divide(running[-1] / count, importance[chosen]))
+    return problem.rows.sample(importance, count)
 
 
 def hessian(problem: Problem, rows: DeviceRows, position: Position) -> Float[Array, "P P"]:

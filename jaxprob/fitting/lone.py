@@ -18,6 +18,7 @@ from jaxprob.distributions.conjugate import Conjugate
 from jaxprob.distributions.counted import Counted
 from jaxprob.distributions.dirichlet import Dirichlet
 from jaxprob.distributions.gaussian import Gaussian
+from jaxprob.distributions.kde import KDE
 from jaxprob.distributions.multinomial import Multinomial
 from jaxprob.distributions.observations import Observations
 from jaxprob.distributions.poisson import Poisson
@@ -48,6 +49,8 @@ def is_distribution(source: Any) -> bool:
 
 def fit_distribution(source: Any, x: Any, weights: Any, prior: Priors | None) -> tuple[Any, Info]:
     """Fit a distribution of this class or, given an instance, of its shape."""
+    if source is KDE or isinstance(source, KDE):
+        raise TypeError("A KDE is its points: write jp.KDE(x), or fit the recipe jp.kde().")
     family = _blank(source, x, weights) if isinstance(source, type) else source
     sample = Sample.read(family, x, weights)
     fitted, info = _fit(sample, resolve_prior(family, prior))

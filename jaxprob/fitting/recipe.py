@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+from jaxtyping import PRNGKeyArray
 
 from jaxprob.classifier import Classifier
 from jaxprob.data.boundary import Data, read, read_new
@@ -13,6 +14,8 @@ from jaxprob.data.labels import Labels
 from jaxprob.data.patterns import Patterns
 from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units
+from jaxprob.generative.membership import Members
+from jaxprob.generative.mixture import Mixture
 from jaxprob.priors import Priors, as_tuple, combine
 
 _STATIC = {"static": True}
@@ -32,12 +35,14 @@ class Recipe:
     options: tuple[tuple[str, Any], ...] = dataclasses.field(metadata=_STATIC)
     values: Any = None
     columns: Declaration | None = dataclasses.field(default=None, metadata=_STATIC)
+    needs_labels: bool = dataclasses.field(default=True, metadata=_STATIC)
 
 
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True, slots=True)
 class _Shape:
     schema: Schema
+    gaps: int = 0
 
 
 class Start(NamedTuple):
@@ -48,6 +53,7 @@ class Start(NamedTuple):
     units: Units
     shape: _Shape
     patterns: Patterns | None = None
+    key: PRNGKeyArray | None = None
 
     @classmethod
     def of(
@@ -56,10 +62,14 @@ class Start(NamedTuple):
         prior = combine(*as_tuple(prior)) if as_tuple(prior) else None
         return cls(source, prior, units, _Shape(schema))
 
+    def for_em(self, gaps: int, key: PRNGKeyArray | None) -> "Start":
+        """Add a bound on the cells that a row lacks, and the seed of a random start."""
+        return self._replace(shape=_Shape(self.shape.schema, gaps), key=key)
+
     @property
     def may_have_gaps(self) -> bool:
-        kinds = {group.kind for group in self.shape.schema.groups}
-        return bool(kinds - {"categorical", PATTERN})  # those skip a missing cell at no cost
+        # Categorical columns skip a missing cell at no cost.
+        return bool(self.shape.schema.kinds - {"categorical", PATTERN})
 
     @jax.jit
     def model(self) -> Any:
@@ -90,11 +100,20 @@ def kind_of(source: Recipe | Classifier) -> type[Classifier]:
     )
 
 
-def read_labelled(source: Recipe | Classifier, x: Any, y: Any, weights: Any) -> Data:
+def members_of(source: Recipe | Classifier, labels: Labels) -> Members | None:
+    """Return the components of each class, if even a label leaves a row's component hidden."""
+    if isinstance(source, Recipe):
+        per_class = dict(source.options).get("per_class")
+        return None if per_class is None else Members.read(per_class, labels)
+    return source.members if isinstance(source, Mixture) and source.sizes else None
+
+
+def read_training(source: Recipe | Classifier, x: Any, y: Any, weights: Any) -> Data:
     """Read the data to which a recipe or a model is fitted."""
-    kind_of(source)
-    if y is None:
-        raise ValueError("y is missing: a classifier needs a label for each row of x.")
+    generative = issubclass(kind_of(source), Mixture)
+    if y is None and (source.needs_labels if isinstance(source, Recipe) else not generative):
+        remedy = " To find clusters, fit jp.gmm or jp.mixture." if generative else ""
+        raise ValueError(f"y is missing: a classifier needs a label for each row of x.{remedy}")
     if isinstance(source, Recipe):
         data = read_new(x, y, weights, source.classes, source.columns)
     else:

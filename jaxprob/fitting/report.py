@@ -1,18 +1,21 @@
 """Errors and warnings for fits to concrete data."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 from jaxtyping import Array, Int
 
 from jaxprob.data.boundary import Data
+from jaxprob.data.labels import MISSING
+from jaxprob.generative.membership import Members
 from jaxprob.numerics.status import FitWarning, Status
 from jaxprob.numerics.tracing import is_traced
 
 _WARNINGS = {
     Status.NOT_CONVERGED: (
-        "The fit did not converge. Raise the method's max_steps, try method=jp.Newton(), or use "
-        "a stronger prior."
+        "The fit did not converge. Raise the method's max_steps, use a stronger prior or, for "
+        "logistic regression, try method=jp.Newton()."
     ),
     Status.IMPRECISE: (
         "The fit is imprecise: columns of x are so nearly collinear or constant, or their values "
@@ -29,9 +32,18 @@ _WARNINGS = {
         "jp.Shrinkage."
     ),
     Status.ONE_CLASS: "Only one class has any rows, so the model always predicts it.",
+    Status.EMPTY: (
+        "A component is empty: no row belongs to it{}. Use fewer components, or another start."
+    ),
+    Status.COLLAPSED: (
+        "A component has collapsed onto rows that are equal, or too few, in some direction, so its "
+        "density is a spike{}. Use fewer components, a simpler covariance, jp.Shrinkage, more "
+        "restarts, or a discrete family for columns with few values."
+    ),
 }
 # Measurements given as labels by mistake would make a class of nearly every row.
 _FEW_CLASSES = 20
+_CELLS_TO_COUNT = 2**20
 
 
 def refuse_unfit(data: Data, declared: bool) -> None:
@@ -58,7 +70,34 @@ def refuse_unfit(data: Data, declared: bool) -> None:
             )
 
 
-def report(code: Int[Array, ""], data: Data | None) -> None:
+def refuse_unfit_for_em(data: Data, members: Members | None) -> None:
+    """Raise an error if there are fewer rows than components to place among them."""
+    labels, weights = data.schema.labels, data.known_weights
+    rows = len(data.x) if weights is None else np.count_nonzero(weights)
+    count = len(labels) if members is None else members.count
+    if data.y is not None and not is_traced(data.y):
+        codes = data.label_codes()
+        if (codes == MISSING).all():
+            raise ValueError(
+                "y has no labels: all are missing (NaN or None). Leave y out, for jp.gmm."
+            )
+        if members is not None and codes.min() >= 0:
+            found = zip(
+                labels.values, np.bincount(codes, minlength=len(labels)), members.sizes, strict=True
+            )
+            for label, own, size in found:
+                if 0 < own < size:
+                    raise ValueError(
+                        f"Class {label!r} has {own} rows, too few for its {size} components. "
+                        "Lower per_class."
+                    )
+    if rows < count and (data.y is None or members is not None):
+        raise ValueError(
+            f"x has {rows} rows, too few for {count} components. Use fewer components."
+        )
+
+
+def report(code: Int[Array, ""], data: Data | None, model: Any = None) -> None:
     """Raise or warn as a status demands, unless it is traced."""
     if is_traced(code) or (status := np.asarray(code).item()) == Status.OK:
         return
@@ -77,11 +116,24 @@ def report(code: Int[Array, ""], data: Data | None) -> None:
             "each covariance needs more weight than it has means, and a class with a given "
             "proportion needs rows. Add rows, or leave that option out."
         )
-    warnings.warn(_WARNINGS[Status(status)], FitWarning, stacklevel=3)
+    message = _WARNINGS[Status(status)]
+    if status in (Status.EMPTY, Status.COLLAPSED) and data is not None:
+        message = message.format(_distinct_rows(data, model.members.count))
+    warnings.warn(message, FitWarning, stacklevel=3)
+
+
+def _distinct_rows(data: Data, components: int) -> str:
+    if data.x.size > _CELLS_TO_COUNT:
+        return ""
+    x = np.asarray(data.x) if data.weights is None else np.asarray(data.x)[data.weights > 0]
+    distinct = len(np.unique(np.nan_to_num(x), axis=0))
+    return f" (x has {distinct} distinct rows, for {components} components)"
 
 
 def _lightest_class(data: Data) -> str:
     labels = data.schema.labels
+    if data.y is None:
+        return ""
     positions = np.maximum(labels.encode(data.y).astype(int), 0)
     totals = np.bincount(positions, data.weights, len(labels))
     return f": class {labels.values[totals.argmin()]!r} has {totals.min():g}"

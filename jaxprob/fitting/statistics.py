@@ -14,7 +14,7 @@ from jaxprob.data.rows import DeviceRows, Rows
 from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units
 from jaxprob.fitting.closed_form import conclude, solve
-from jaxprob.fitting.recipe import Recipe, Start, kind_of, read_labelled
+from jaxprob.fitting.recipe import Recipe, Start, kind_of, members_of, read_training
 from jaxprob.fitting.report import report
 from jaxprob.generative.gaussian_estimates import without_floor
 from jaxprob.generative.mixture import Mixture, Tally
@@ -52,10 +52,12 @@ def statistics(source: Recipe | Mixture, x: Any, y: Any, *, weights: Any = None)
     (3, 4)
     """
     _need_mixture(source)
-    data = read_labelled(source, x, y, weights)
-    if data.schema.is_table:
+    data = read_training(source, x, y, weights)
+    if y is None or members_of(source, data.schema.labels):
+        raise TypeError("Statistics need each row's component. Fit a mixture with jp.fit.")
+    if data.schema.is_table or data.schema.has_kernels:
         raise TypeError(
-            "A table's statistics grow with its rows, so they do not merge. Use jp.fit."
+            "A table's or a KDE's statistics grow with its rows, so they do not merge. Use jp.fit."
         )
     if len(data.schema.labels) == 0:
         raise ValueError("y holds no label of a row with weight. Declare the recipe's classes=.")

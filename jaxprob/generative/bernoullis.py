@@ -71,6 +71,13 @@ class Bernoullis(Discrete):
         terms = weighted_log(pseudocounts(prior, Beta, 2), Bernoulli(self.logits).outcome_logs)
         return terms.sum((1, 2)).sum(where=class_weights > 0)
 
+    def outcome_variances(self) -> Float[Array, "K d"]:
+        return jax.nn.sigmoid(self.logits) * jax.nn.sigmoid(-self.logits)
+
+    def column_scores(self, x: Float[Array, "n d"]) -> Float[Array, "K n d"]:
+        ones, zeros = (jax.nn.log_sigmoid(sign * self.logits)[:, None] for sign in (1, -1))
+        return jnp.where(x == 1, ones, jnp.where(x == 0, zeros, 0))
+
     def linear(self) -> tuple[Float[Array, "K d"], Float[Array, " K"]]:
         return self.logits, jax.nn.log_sigmoid(-self.logits).sum(1)
 

@@ -1,5 +1,7 @@
 """New components for a schema."""
 
+from typing import Any
+
 import jax.numpy as jnp
 
 from jaxprob.data.columns import Group
@@ -21,12 +23,15 @@ def blank_mixture(schema: Schema, units: Units, components: Family) -> Mixture:
     return Mixture((), units, schema, jnp.zeros(len(schema.labels)), components, False)
 
 
-def independent_columns(count: int, groups: tuple[Group, ...], unbiased: bool) -> Family:
-    parts = tuple(_family(count, group, unbiased) for group in groups)
+def independent_columns(
+    count: int, groups: tuple[Group, ...], unbiased: bool, kernels: Any = None
+) -> Family:
+    """`kernels(group)` makes the family of a group of kernel columns."""
+    parts = tuple(_family(count, group, unbiased, kernels) for group in groups)
     return parts[0] if len(parts) == 1 else Products(parts, groups)
 
 
-def _family(count: int, group: Group, unbiased: bool) -> Family:
+def _family(count: int, group: Group, unbiased: bool, kernels: Any) -> Family:
     width = sum(map(len, group.levels)) or len(group.columns)
     if count * width > MAX_PROBABILITIES:
         raise ValueError(
@@ -37,6 +42,10 @@ def _family(count: int, group: Group, unbiased: bool) -> Family:
     match group.kind:
         case "gaussian":
             return Gaussians.standard(count, width, "diag", unbiased)
+        case "spherical":
+            return Gaussians(logits, logits[:, :1], None, "diag", unbiased, spherical=True)
+        case "kde" | "joint kde":
+            return kernels(group)
         case "bernoulli":
             return Bernoullis(logits)
         case "multinomial":

@@ -1,5 +1,6 @@
 """K components of independent categorical columns."""
 
+import dataclasses
 from typing import Any, ClassVar, Self
 
 import equinox as eqx
@@ -15,13 +16,17 @@ from jaxprob.distributions.dirichlet import Dirichlet
 from jaxprob.distributions.sampling import draw_from_segments
 from jaxprob.generative.discrete import Discrete
 from jaxprob.generative.family import Scale
-from jaxprob.numerics.groups import group_sums, lookup
+from jaxprob.numerics.groups import joint_counts, lookup
+from jaxprob.numerics.linalg import einsum
 from jaxprob.numerics.safe import floored_log, unfloored
 from jaxprob.numerics.special import weighted_log
 from jaxprob.numerics.sums import Sum
 from jaxprob.numerics.tracing import float_type
 from jaxprob.priors import Priors
 from jaxprob.smoothing import most_probable, pseudocounts
+
+# Up to this many levels a column, a product with their indicators beats a scatter.
+_FEW_LEVELS = 16
 
 
 class _Scores(Scorer):
@@ -60,10 +65,17 @@ class Categoricals(Discrete):
         weights = jnp.where(
             known, weights, jnp.where(jnp.isnan(block.x) | (weights == 0), 0, jnp.nan)
         )
-        bins = block.y[:, None] * size + places
-        return Sum.of(
-            group_sums(weights.ravel(), bins.ravel(), classes * size).reshape(classes, size)
-        )
+        if block.y.ndim == 1:
+            labels = block.y.repeat(places.shape[1])
+            return Sum.of(joint_counts(weights.ravel(), labels, places.ravel(), classes, size))
+        if size <= _FEW_LEVELS * places.shape[1]:
+            hits = places.T[self._columns] == jnp.arange(size)[:, None]
+            return Sum.of(einsum("kn,ln->kl", block.y, hits * weights.T[self._columns]))
+
+        def add_column(counts: Array, column: tuple[Array, Array]) -> tuple[Array, None]:
+            return counts + joint_counts(column[0], block.y, column[1], classes, size), None
+
+        return Sum.of(jax.lax.scan(add_column, 0 * self.logits, (weights.T, places.T))[0])
 
     def estimate(self, summary: Sum, prior: Priors, scale: Scale) -> Estimate:
         family, counts = self.neutral(summary), summary.total
@@ -96,6 +108,32 @@ class Categoricals(Discrete):
         known = (summary.total.sum(0) != 0) | self.group.declared
         return self.replace(known=known.astype(self.logits.dtype))
 
+    def outcome_variances(self) -> Float[Array, "K levels"]:
+        return jnp.exp(self._logs(self.logits))
+
+    def embed(self, x: Float[Array, "n d"], weights: Float[Array, " n"]) -> Float[Array, "n e"]:
+        return indicators(self.group, x)
+
+    def keep(self, columns: np.ndarray) -> Self:
+        places = np.concatenate([np.flatnonzero(self._columns == column) for column in columns])
+        levels = tuple(self.group.levels[column] for column in columns)
+        group = dataclasses.replace(self.group, columns=range(len(columns)), levels=levels)
+        return self.replace(logits=self.logits[:, places], known=self.known[places], group=group)
+
+    def fill(self, x: Float[Array, "n d"], shares: Scores, gaps: int, key: Any) -> Array:
+        """A mean of codes would be no level, so expect the most probable one."""
+        if key is not None:
+            return super().fill(x, shares, gaps, key)
+        probs = einsum("kn,kl->nl", shares, self._known * self.outcome_variances())
+        likeliest = probs == self._by_column(probs, jax.ops.segment_max)
+        places = jnp.where(likeliest, jnp.arange(probs.shape[1]), probs.shape[1])
+        first = jax.ops.segment_min(places.T, self._columns, x.shape[1]).T
+        return level_values(self.group, first - self.group.offsets)
+
+    def column_scores(self, x: Float[Array, "n d"]) -> Float[Array, "K n d"]:
+        places, known = _places(x, self.group)
+        return jnp.where(known & self._known[places], self._logs(self.logits)[:, places], 0)
+
     def movable(self) -> Self:
         return super().movable().replace(known=False)
 
@@ -123,11 +161,15 @@ class Categoricals(Discrete):
     def _known(self) -> Array:
         return self.known > 0.5
 
+    @property
+    def _columns(self) -> np.ndarray:
+        """The column of each level."""
+        return np.repeat(np.arange(len(self.group.levels)), self.group.sizes)
+
     def _by_column(self, values: Array, combine: Any = jax.ops.segment_sum) -> Array:
         """Give each level the sum, or another reduction, of its column's."""
-        sizes = self.group.sizes
-        column = np.repeat(np.arange(len(sizes)), sizes)
-        return combine(values.T, column, len(sizes), indices_are_sorted=True)[column].T
+        column = self._columns
+        return combine(values.T, column, len(self.group.levels), indices_are_sorted=True)[column].T
 
     def _logs(self, logits: Array) -> Array:
         logits = jnp.where(self._known, logits, -jnp.inf)
@@ -149,6 +191,15 @@ def level_values(group: Group, codes: Int[Array, "n d"]) -> Float[Array, "n d"]:
             f"Samples are {float_type()}, which cannot hold these levels. Recode them."
         )
     return jnp.asarray(values, float_type())[codes + group.offsets]
+
+
+def indicators(group: Group, x: Float[Array, "n d"]) -> Float[Array, "n e"]:
+    """Mark each cell's level, or give NaN if it is missing. Many levels share a few marks."""
+    widths = np.minimum(group.sizes, 2 * _FEW_LEVELS)
+    column = np.repeat(np.arange(len(widths)), widths)
+    cells = ((x - group.starts.astype(x.dtype)) % widths)[:, column]
+    marks = np.concatenate([np.arange(width) for width in widths])
+    return jnp.where(jnp.isnan(cells), jnp.nan, cells == marks)
 
 
 def _places(x: Float[Array, "n d"], group: Group) -> tuple[Int[Array, "n d"], Array]:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxprob.classifier import Scorer, Scores
@@ -16,7 +17,7 @@ from jaxprob.numerics.reductions import total
 from jaxprob.numerics.safe import divide
 from jaxprob.numerics.sums import Sum
 from jaxprob.numerics.tracing import any_in_batch
-from jaxprob.priors import AnyPrior, Priors
+from jaxprob.priors import AnyPrior, Priors, Pseudocount
 from jaxprob.smoothing import reaches_counts, with_pseudocount
 
 
@@ -30,6 +31,10 @@ class Discrete(Family):
     def prepare(self, relative: bool) -> Scorer:
         """Prepare to compute log densities; if `relative`, up to a constant for each row."""
 
+    @abc.abstractmethod
+    def outcome_variances(self) -> Float[Array, "K ..."]:
+        """Return the variance of the count that goes with each logit, in one row."""
+
     def scorer(self) -> Scorer:
         return self.prepare(relative=True)
 
@@ -38,6 +43,21 @@ class Discrete(Family):
 
     def take(self, components: Int[Array, " K"]) -> Self:
         return self.replace(logits=self.logits[components])
+
+    def keep(self, columns: np.ndarray) -> Self:
+        return self.replace(logits=self.logits[:, columns])
+
+    def started(self, block: Block, prior: Priors, scale: Scale) -> Self:
+        # EM is slow to revive an outcome that a component starts without.
+        count = len(self.logits)
+        shares = 0.8 * jax.nn.one_hot(block.y, count, axis=0) + 0.2 / count
+        one_row = block.weights.sum() / (block.weights > 0).sum()
+        summary = self.collect(block._replace(y=shares))
+        return self.estimate(summary, Pseudocount(jnp.minimum(one_row, 1)), scale).fitted
+
+    def sensitivity(self) -> Self:
+        constants = jax.tree.map(jnp.zeros_like, self)
+        return constants.replace(logits=jnp.sqrt(self.outcome_variances()))
 
     def is_reached_by(self, prior: AnyPrior) -> bool:
         return reaches_counts(prior, self.conjugate)

@@ -7,8 +7,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxprob.generative.covariances import Covariances
 from jaxprob.generative.family import copied_classes
-from jaxprob.numerics.moments import Form, Moments
-from jaxprob.numerics.safe import divide
+from jaxprob.numerics.moments import RELATIVE_FLOOR, Form, Moments
+from jaxprob.numerics.safe import divide, first_positive
 from jaxprob.numerics.status import Status, worst
 from jaxprob.numerics.tracing import epsilon
 from jaxprob.priors import (
@@ -21,8 +21,6 @@ from jaxprob.priors import (
     combine,
     select,
 )
-
-RELATIVE_FLOOR = 1e-6
 
 
 class Fitted(NamedTuple):
@@ -37,7 +35,13 @@ class Fitted(NamedTuple):
 
 
 def estimate(
-    moments: Moments, form: Form, unbiased: bool, prior: Priors, scale: Array, frame: Array | None
+    moments: Moments,
+    form: Form,
+    unbiased: bool,
+    spherical: bool,
+    prior: Priors,
+    scale: Array,
+    frame: Array | None,
 ) -> Fitted:
     """Estimate from moments, which are those of `frame @ x` if that is given."""
     weight, means = moments.weight.total, moments.mean.total
@@ -46,7 +50,12 @@ def estimate(
         weight, divisors = weight.sum(0, keepdims=True), divisors.sum(0, keepdims=True)
     scatter = Covariances(moments.scatter.total, frame)
     values = divide(scatter.values, divisors if form == "diag" else divisors[..., None])
-    if form == "diag":  # a class that lacks a column gets what is known of it overall
+    if spherical:
+        cells = jnp.broadcast_to(divisors, values.shape).sum(1, keepdims=True)
+        means = jnp.where(weight > 0, means, moments.overall_mean())
+        own = divide(scatter.values.sum(1, keepdims=True), cells)
+        values = jnp.where(cells > 0, own, moments.total_variance().mean()) * jnp.ones_like(values)
+    elif form == "diag":  # a class that lacks a column gets what is known of it overall
         means = jnp.where(weight > 0, means, moments.overall_mean())
         values = jnp.where(weight > 0, values, moments.total_variance())
     else:  # a class with no rows must not look singular
@@ -57,9 +66,10 @@ def estimate(
         covariances = covariances.shrunk(shrinkage.amount, toward, shares, scale)
 
     floor = floor_in(scale, prior)
+    floor = floor.mean() if spherical else floor
     variances = covariances.variances() + floor
     # Below this, a variance is rounding. Adding it keeps even a singular fit finite.
-    guard = (16 * epsilon()) ** 2 * _first_positive(variances, moments.total_variance())
+    guard = (16 * epsilon()) ** 2 * first_positive(variances, moments.total_variance())
     whitening, failed = covariances.plus_variances(floor + guard).whitening()
     precisions = whitening**2 if form == "diag" else (whitening**2).sum(1)
     return Fitted(
@@ -75,10 +85,10 @@ def estimate(
     )
 
 
-def with_floor(prior: Priors, moments: Moments, scale: Float[Array, " d"]) -> Priors:
+def with_floor(prior: Priors, moments: Moments, scale: Array, spherical: bool) -> Priors:
     if select(prior, Flat) or select(prior, Floor):
         return prior
-    variances = _first_positive(moments.within_variance(), moments.total_variance())
+    variances = moments.typical_variance(spherical)
     return combine(*as_tuple(prior), Floor(RELATIVE_FLOOR * variances, scale))
 
 
@@ -93,7 +103,3 @@ def floor_in(scale: Float[Array, " d"], prior: Priors) -> Float[Array, " d"]:
 
 def shrinkage_target(form: Form, shrinkage: Shrinkage) -> Target:
     return shrinkage.toward or ("diagonal" if form == "tied" else "pooled")
-
-
-def _first_positive(first: Array, second: Array) -> Array:
-    return jnp.where(first > 0, first, jnp.where(second > 0, second, 1))

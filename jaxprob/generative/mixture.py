@@ -2,63 +2,53 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxprob.classifier import Classifier, Estimate, Scorer, Scores
+from jaxprob.classifier import (
+    Classifier,
+    Estimate,
+    Scorer,
+    Scores,
+    best_class,
+    log_probabilities,
+    probabilities,
+)
 from jaxprob.data.blocks import Block
+from jaxprob.data.boundary import Data
 from jaxprob.data.labels import Labels
 from jaxprob.data.patterns import Patterns
 from jaxprob.data.rows import Rows
 from jaxprob.data.units import Units
 from jaxprob.distributions.base import as_shape
 from jaxprob.distributions.categorical import Categorical
+from jaxprob.generative import restriction
+from jaxprob.generative.contributions import Contributions, by_row
 from jaxprob.generative.family import Family, copied_classes
+from jaxprob.generative.gaussians import Gaussians
+from jaxprob.generative.given_gaussians import read_gaussians
+from jaxprob.generative.membership import Joint, Members, Posterior
 from jaxprob.generative.projection import find_axes
 from jaxprob.generative.tables import Tables
 from jaxprob.numerics.groups import group_sums
 from jaxprob.numerics.module import cached
-from jaxprob.numerics.reductions import largest
-from jaxprob.numerics.safe import LOGIT_FLOOR
+from jaxprob.numerics.safe import LOGIT_FLOOR, finite_or_zero, log_total
 from jaxprob.numerics.special import weighted_log
 from jaxprob.numerics.status import Status, worst
 from jaxprob.numerics.sums import Sum
 from jaxprob.numerics.tracing import under_transformation
-from jaxprob.priors import AnyPrior, Pseudocount, refuse_unreached
+from jaxprob.priors import AnyPrior, Flat, Pseudocount, refuse_unreached
 from jaxprob.smoothing import class_pseudocounts, most_probable
 
 
-class Joint(Scorer):
-    """Scores of the components, plus a level for each."""
-
-    components: Scorer
-    levels: Float[Array, " K"]
-
-    def __call__(self, x: Float[Array, "rows d"]) -> Scores:
-        return self.components(x) + self.levels[:, None]
-
-
-class Posterior(Scorer):
-    """Like `Joint`, but a row that every component rules out gets the proportions."""
-
-    components: Scorer
-    logits: Float[Array, " K"]
-
-    def __call__(self, x: Float[Array, "rows d"]) -> Scores:
-        return self.with_fallback(x)[0]
-
-    def with_fallback(self, x: Float[Array, "rows d"]) -> tuple[Scores, Bool[Array, " rows"]]:
-        scores = self.components(x)
-        lost = largest(scores) == -jnp.inf
-        return jnp.where(lost, 0, scores) + self.logits[:, None], lost
-
-
 class Tally(NamedTuple):
-    """Each class's weight, and the components' own summary."""
+    """Each component's weight, and the components' own summary."""
 
     weights: Sum
     components: Any
@@ -66,6 +56,9 @@ class Tally(NamedTuple):
 
 class Mixture(Classifier):
     """p(x, z) = softmax(logits)[z] · components[z](x), with one component for each class.
+
+    A class of `mda` has several instead: `sizes` counts them, and `share_logits` weighs them.
+    The classes of a clustering are its components' positions.
 
     >>> model, _ = jp.fit(jp.qda(), x, y)
     >>> model.component(1).sample(jax.random.key(0), (5,)).shape
@@ -75,10 +68,47 @@ class Mixture(Classifier):
     logits: Float[Array, " K"]
     components: Family
     given_proportions: bool = eqx.field(static=True)
+    share_logits: Float[Array, "K most"] | None = None
+    sizes: tuple[int, ...] | None = eqx.field(static=True, default=None)
+
+    @classmethod
+    def from_gaussians(
+        cls,
+        means: Any,
+        covariances: Any = 1.0,
+        proportions: Any = None,
+        *,
+        covariance: str = "full",
+    ) -> Self:
+        """Return a Gaussian mixture, to query or to start EM from.
+
+        `covariances` has the shape that a `gmm` of this `covariance` shows, or is one variance.
+
+        >>> start = jp.Mixture.from_gaussians(x[[0, 50, 100]], 0.1)
+        >>> jp.fit(start, x)[0].proportions.round(1)
+        Array([0.3, 0.3, 0.4], dtype=float32)
+        """
+        return cls((), *read_gaussians(means, covariances, proportions, covariance), False)
 
     @property
     def proportions(self) -> Float[Array, " K"]:
         return jax.nn.softmax(self.logits)
+
+    @property
+    def component_proportions(self) -> Float[Array, " C"]:
+        """The probability of each component, in the order of `means`."""
+        return jnp.exp(self.component_logs())
+
+    @property
+    def component_classes(self) -> Any:
+        """The label of each component."""
+        return self.schema.labels.decode(jnp.asarray(self.members.owners))
+
+    @property
+    @jax.jit
+    def bandwidths(self) -> Float[Array, "K d"]:
+        """Each class's bandwidth in each kernel column."""
+        return self._shown("bandwidths")
 
     @property
     @jax.jit
@@ -88,7 +118,7 @@ class Mixture(Classifier):
     @property
     @jax.jit
     def covariances(self) -> Array:
-        """Variances (K, d) for naive Bayes, one matrix (d, d) for LDA, and (K, d, d) for QDA."""
+        """(K, d, d) if full, one matrix (d, d) if tied, (K, d) if diagonal, (K,) if spherical."""
         return self._shown("covariances")
 
     @property
@@ -106,14 +136,49 @@ class Mixture(Classifier):
         if not isinstance(self.components, Tables):
             raise TypeError("Only full_bayes() and conditional_table() have a table.")
         rows = self.components.patterns.every_row(len(self.classes))
-        logs = self._query(
-            jnp.transpose, self.components.scorer(), rows.reshape(-1, rows.shape[-1])
-        )
+        logs = self.query(jnp.transpose, self.components.scorer(), rows.reshape(-1, rows.shape[-1]))
         return jnp.exp(logs).reshape(*rows.shape[:-1], -1)
 
     def log_prob(self, x: Any) -> Float[Array, " n"]:
         """Return log p(x) for each row. Low values mark outliers."""
-        return self._query(log_marginal, self.joint(), x)
+        return self.query(log_marginal, self.joint(), x)
+
+    def responsibilities(self, x: Any) -> Float[Array, "n C"]:
+        """Return the probability that each component gave each row."""
+        return self.query(probabilities, self.posterior().replace(members=None), x)
+
+    def clusters(self, x: Any) -> Int[Array, " n"]:
+        """Return the position of each row's most probable component."""
+        return self.query(best_class, self.posterior().replace(members=None), x)
+
+    def contributions(self, x: Any, reference: Any = None) -> Array:
+        """Return each cell's term in naive Bayes' log odds against a class, by default the first.
+
+        The shape is (n, d) for two classes, else (n, K, d). With the log ratio of the proportions,
+        a row's terms add up to its log odds.
+        """
+        self.refuse_batch()
+        if self.sizes is not None:
+            raise ValueError("The log odds of mda() are not a sum over columns. Fit naive_bayes().")
+        base = 0 if reference is None else self.schema.labels.position(reference)
+        terms = self.query(by_row, Contributions(self.components, base), x)
+        return terms[:, 1 - base] if len(self.classes) == 2 else terms
+
+    def marginal(self, columns: Any) -> Self:
+        """Return the model of some columns alone, given by position or name, in that order."""
+        self.refuse_batch()
+        return restriction.marginal(self, columns)
+
+    def conditional(self, given: Mapping[Any, Any]) -> Self:
+        """Return the model of the other columns, given a mapping from column to value.
+
+        >>> jp.fit(jp.gmm(2), x)[0].conditional({2: 1.5, 3: 0.2}).means.shape
+        (2, 2)
+        """
+        self.refuse_batch()
+        row = restriction.read_row(self.schema, given)
+        logs = self.query(log_probabilities, self.posterior().replace(members=None), row)[0]
+        return restriction.conditional(self._with_component_logs(logs), given, row)
 
     def sample(self, key: PRNGKeyArray, shape: int | tuple[int, ...] = ()) -> Float[Array, "... d"]:
         """Draw rows of x, in random order of class."""
@@ -128,33 +193,58 @@ class Mixture(Classifier):
         schema = dataclasses.replace(
             self.schema, labels=Labels((self.classes[index],), labels.dtype)
         )
-        logits = jnp.zeros(1, self.logits.dtype)
-        return self.replace(
-            logits=logits, components=self.components.take(jnp.array([index])), schema=schema
-        )
+        own = np.flatnonzero(self.members.owners == index)
+        components = self.components.take(jnp.asarray(own))
+        model = self.replace(logits=jnp.zeros(1), components=components, schema=schema)
+        if self.share_logits is None:
+            return model
+        shares = self.share_logits[index, None, : len(own)]
+        return model.replace(share_logits=shares, sizes=(len(own),))
 
     def project(self, x: Any, rank: int | None = None) -> Float[Array, "n rank"]:
         """Return LDA's discriminant coordinates: the first `rank`, or all min(K - 1, d)."""
         self.refuse_batch()
-        axes = find_axes(self.components, self.logits, rank)
-        return self._query(jnp.transpose, axes.projection, x)
+        axes = find_axes(self.components, self.component_logs(), rank)
+        return self.query(jnp.transpose, axes.projection, x)
 
     @property
     def explained_variance(self) -> Float[Array, " rank"]:
         """The share of the variance between classes that lies along each of LDA's axes."""
         self.refuse_batch()
-        return find_axes(self.components, self.logits, None).explained_variance
+        return find_axes(self.components, self.component_logs(), None).explained_variance
 
     def reduce_rank(self, rank: int) -> Self:
         """Return the LDA that classifies by the first `rank` discriminant coordinates alone."""
         self.refuse_batch()
-        means = find_axes(self.components, self.logits, rank).projected_means
+        means = find_axes(self.components, self.component_logs(), rank).projected_means
         return self.replace(components=self.components.replace(means=means))
 
     def scorer(self) -> Scorer:
-        return Posterior(self.components.scorer(), self.logits)
+        if self.sizes is None:
+            return Posterior(self.components.scorer(), self.logits)
+        return Posterior(self.components.scorer(), self.component_logs(), self.members)
 
-    def joint(self) -> Scorer:
+    def allowing_gaps(self, scorer: Scorer, data: Data) -> Scorer:
+        family = self.components
+        if self.schema.groups or not isinstance(scorer, Joint) or not isinstance(family, Gaussians):
+            return scorer
+        data.allows_gaps = True
+        if not (gaps := data.gaps()):
+            return scorer
+        relative = isinstance(scorer, Posterior)
+        return scorer.replace(
+            components=family.marginalised(scorer.components, self.scale, gaps, relative)
+        )
+
+    @property
+    def members(self) -> Members:
+        return Members(self.sizes or (1,) * len(self.classes))
+
+    def component_logs(self) -> Float[Array, " C"]:
+        """Return log p(z)."""
+        return self._by_component(jax.nn.log_softmax(self.logits))
+
+    def joint(self) -> Joint:
         """Prepare to compute log p(x, z)."""
         return self._joint() if under_transformation() else self._cached_joint()
 
@@ -162,26 +252,40 @@ class Mixture(Classifier):
         summarise, block = _tally_complete if complete else _tally, self.components.collecting_block
         return rows.fold(summarise, self.components, self.logits, block=block)
 
+    def survey(self, rows: Rows, by_class: bool) -> Tally:
+        """Summarise rows for `with_default_prior`: by class, or all as one, labelled or not."""
+        family = self.components if by_class else self.components.take(jnp.zeros(1, int))
+        summarise = _survey if by_class else _survey_all
+        return rows.fold(summarise, family, self.logits, block=family.collecting_block)
+
     def with_default_prior(self, summary: Tally) -> Self:
-        prior = self.components.with_default(self.prior, summary.components, self._scale)
+        prior = self.components.with_default(self.prior, summary.components, self.scale)
         return self.replace(prior=prior)
 
     def estimate(self, summary: Tally) -> tuple[Estimate, Float[Array, " K"]]:
-        weights, model = summary.weights.total, self
-        found = self.components.estimate(summary.components, self.prior, self._scale)
+        weights = summary.weights.total
+        found = self.components.estimate(summary.components, self.prior, self.scale)
+        return self.with_estimate(found, weights), weights
+
+    def with_estimate(self, found: Estimate, weights: Float[Array, " C"]) -> Estimate:
+        """Take fitted components, and fit the proportions to their weights."""
+        table, model = self.members.table(weights, 0), self
+        totals = table.sum(1)
         if self.given_proportions:
-            status = Status.TOO_FEW_ROWS.when((weights == 0) & (self.logits > -jnp.inf))
+            status = Status.TOO_FEW_ROWS.when((totals == 0) & (self.logits > -jnp.inf))
         else:
-            logits, status = most_probable(weights, class_pseudocounts(self.prior, len(weights)))
+            logits, status = most_probable(totals, class_pseudocounts(self.prior, len(totals)))
             model = self.replace(logits=logits)
-        return model.with_components(
-            found._replace(status=worst(found.status, status)), weights
-        ), weights
+        if self.sizes is not None:
+            shares, _ = most_probable(table, jnp.zeros(()), possible=self.members.filled)
+            model = model.replace(share_logits=shares)
+        return model.with_components(found._replace(status=worst(found.status, status)), weights)
 
     def with_components(self, found: Estimate, weights: Float[Array, " K"]) -> Estimate:
         # A class with no rows copies the heaviest, so that its tiny proportion always decides.
-        sources = copied_classes((weights > 0) | (self.logits > LOGIT_FLOOR), weights)
-        value = found.log_likelihood + weighted_log(weights, jax.nn.log_softmax(self.logits)).sum()
+        likely = self._by_component(self.logits) > LOGIT_FLOOR
+        sources = copied_classes((weights > 0) | likely, weights)
+        value = found.log_likelihood + weighted_log(weights, self.component_logs()).sum()
         fitted = self.replace(components=found.fitted.take(sources))
         return found._replace(fitted=fitted, log_likelihood=value)
 
@@ -189,9 +293,19 @@ class Mixture(Classifier):
         return self.replace(components=self.components.neutral(summary.components))
 
     def log_prior(self, class_weights: Float[Array, " K"]) -> Float[Array, ""]:
-        extra = class_pseudocounts(self.prior, len(class_weights))
+        shares = jnp.exp(self._by_component(jnp.zeros_like(self.logits)))
+        weights = class_weights[self.members.owners] * shares
+        return self.fixed_prior(weights) + (weights * self.row_prior()).sum()
+
+    def fixed_prior(self, weights: Float[Array, " C"]) -> Float[Array, ""]:
+        """Return the part of the log prior that does not grow with the components' weights."""
+        extra = class_pseudocounts(self.prior, len(self.classes))
         own = weighted_log(extra, jax.nn.log_softmax(self.logits)).sum()
-        return own + self.components.log_prior(self.prior, class_weights, self._scale)
+        return own + self.components.log_prior(self.prior, weights, self.scale)
+
+    def row_prior(self) -> Float[Array, "#C"]:
+        """Return what the log prior gains from each row of a component."""
+        return self.components.row_prior(self.prior, self.scale)
 
     def in_units(self, units: Units) -> Self:
         components = self.components.mapped(*self.units.map_to(units))
@@ -204,39 +318,56 @@ class Mixture(Classifier):
         components = self.components.movable()
         return super().movable().replace(logits=not self.given_proportions, components=components)
 
-    def check(self) -> None:
-        def reaches(prior: AnyPrior) -> bool:
-            asked = isinstance(prior, Pseudocount) and prior.proportions is not None
-            return (asked and not self.given_proportions) or self.components.is_reached_by(prior)
+    def is_reached_by(self, prior: AnyPrior) -> bool:
+        asked = isinstance(prior, Pseudocount) and prior.proportions is not None
+        own = isinstance(prior, Flat) or (asked and not self.given_proportions)
+        return own or self.components.is_reached_by(prior)
 
+    def check(self) -> None:
         remedy = (
             "Gaussian columns take Shrinkage toward a simpler covariance; discrete ones take "
             "Pseudocount, Beta (Bernoulli) or Dirichlet (categorical and multinomial)."
         )
-        refuse_unreached(self.prior, reaches, remedy)
+        refuse_unreached(self.prior, self.is_reached_by, remedy)
 
     @property
     def scoring_block(self) -> int:
         return self.components.scoring_block
 
     @property
-    def _scale(self) -> Float[Array, " d"]:
+    def scale(self) -> Float[Array, " d"]:
+        """The size of the model's unit in each column."""
         return jax.lax.stop_gradient(self.units.scale)
+
+    def _by_component(self, class_logs: Float[Array, " K"]) -> Float[Array, " C"]:
+        if self.share_logits is None:
+            return class_logs
+        filled = self.members.filled
+        shares = jax.nn.log_softmax(jnp.where(filled, self.share_logits, -jnp.inf))
+        return (class_logs[..., None] + shares)[..., filled]
+
+    def _with_component_logs(self, logs: Float[Array, " C"]) -> Self:
+        table = self.members.table(logs, -jnp.inf)
+        model = self.replace(logits=log_total(table.T), given_proportions=False)
+        if self.sizes is None:
+            return model
+        shares = table - finite_or_zero(model.logits)[:, None]
+        return model.replace(share_logits=jnp.maximum(shares, LOGIT_FLOOR))
 
     def _shown(self, name: str) -> Any:
         return self.components.shown(name, self.units.scale)
 
-    def _joint(self) -> Scorer:
-        return Joint(self.components.density(self._scale), jax.nn.log_softmax(self.logits))
+    def _joint(self) -> Joint:
+        return Joint(self.components.density(self.scale), self.component_logs())
 
     @cached
-    def _cached_joint(self) -> Scorer:
+    def _cached_joint(self) -> Joint:
         self.refuse_batch()
         return self._joint()
 
 
 def log_marginal(scores: Scores) -> Float[Array, " rows"]:
-    return jax.nn.logsumexp(scores, 0)
+    return log_total(scores)
 
 
 def _tally(family: Family, logits: Float[Array, " K"], block: Block) -> Tally:
@@ -247,6 +378,22 @@ def _tally_complete(family: Family, logits: Float[Array, " K"], block: Block) ->
     return _tally(family, logits, block._replace(complete=True))
 
 
+def label_weights(block: Block, classes: int) -> Sum:
+    """Return the weight of each class, and then that of the rows with no label."""
+    labels = jnp.where(block.hidden, classes, block.y)
+    return Sum.of(group_sums(block.lenient_weights, labels, classes + 1))
+
+
+def _survey(family: Family, logits: Float[Array, " K"], block: Block) -> Tally:
+    return Tally(label_weights(block, len(logits)), family.survey(block))
+
+
+def _survey_all(family: Family, logits: Float[Array, " K"], block: Block) -> Tally:
+    block = block._replace(weights=block.lenient_weights)
+    together = family.survey(block._replace(y=jnp.zeros_like(block.y)))
+    return Tally(label_weights(block, len(logits)), together)
+
+
 @jax.jit(static_argnums=2)
 def _sample(model: Mixture, key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
     count, columns = math.prod(shape), model.schema.columns
@@ -254,7 +401,7 @@ def _sample(model: Mixture, key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
 
     def draw(key: PRNGKeyArray) -> Array:
         class_key, cell_key = jax.random.split(key)
-        classes = Categorical(model.logits).sample(class_key, max(-(-count // blocks), 1))
+        classes = Categorical(model.component_logs()).sample(class_key, max(-(-count // blocks), 1))
         return model.units.restore(model.components.draw(cell_key, classes))
 
     rows = jax.lax.map(draw, jax.random.split(key, blocks)).reshape(-1, columns)

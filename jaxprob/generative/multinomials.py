@@ -4,6 +4,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxprob.classifier import Estimate, Scorer, Scores
@@ -68,6 +69,23 @@ class Multinomials(Discrete):
 
     def neutral(self, summary: _Tokens) -> Self:
         return self.replace(lengths=divide(summary.counts.total.sum(1), summary.documents.total))
+
+    def outcome_variances(self) -> Float[Array, "K d"]:
+        return jax.nn.softmax(self.logits) * jnp.maximum(self.lengths, 1)[:, None]
+
+    def embed(self, x: Float[Array, "n d"], weights: Float[Array, " n"]) -> Float[Array, "n d"]:
+        # Distances between root shares ignore a row's length, and weigh as much as a few columns.
+        x = jnp.where(_is_amount(x), x, 0)
+        return 4 * jnp.sqrt(divide(x, x.sum(1, keepdims=True)))
+
+    def keep(self, columns: np.ndarray) -> Self:
+        if len(columns) < self.logits.shape[1]:
+            raise ValueError("Multinomial columns share one total: keep all of them, or none.")
+        return super().keep(columns)
+
+    def column_scores(self, x: Float[Array, "n d"]) -> Float[Array, "K n d"]:
+        logs = jax.nn.log_softmax(self.logits)
+        return jnp.nan_to_num(x) * (logs - logs[0])[:, None]
 
     def movable(self) -> Self:
         return super().movable().replace(lengths=False)

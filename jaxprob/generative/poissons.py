@@ -75,6 +75,8 @@ class Poissons(Discrete):
     def collect(self, block: Block) -> _Counts:
         valid = is_count(block.x)
         totals, x = Totals.collect(block, valid, len(self.logits)), jnp.where(valid, block.x, 0)
+        if block.y.ndim == 2:  # EM has its objective from the scores
+            return _Counts(totals, Sum.of(jnp.zeros(())))
         logs = log_poisson_peak(x) - poisson_divergence(x, lookup(totals.means, block.y))
         return _Counts(totals, Sum.of(weighted_log(block.weights[:, None] * valid, logs).sum()))
 
@@ -98,6 +100,17 @@ class Poissons(Discrete):
     def neutral(self, summary: _Counts) -> Self:
         sums, observed = (part.total.sum(0) for part in summary.totals)
         return self.replace(logits=self.logits + jnp.log((sums + 1) / (observed + 1)))
+
+    def outcome_variances(self) -> Float[Array, "K d"]:
+        return jnp.exp(self.logits)
+
+    def embed(self, x: Float[Array, "n d"], weights: Float[Array, " n"]) -> Float[Array, "n d"]:
+        return super().embed(jnp.sqrt(x), weights)  # a root's variance does not grow with the rate
+
+    def column_scores(self, x: Float[Array, "n d"]) -> Float[Array, "K n d"]:
+        rises = (self.logits - self.logits[0])[:, None]
+        rates = jnp.exp(self.logits)[:, None]
+        return jnp.where(jnp.isnan(x), 0, jnp.nan_to_num(x) * rises - (rates - rates[0]))
 
     def linear(self) -> tuple[Float[Array, "K d"], Float[Array, " K"]]:
         return self.logits - self.logits.max(0), _scores(self, True).shortfalls.sum(1)

@@ -5,6 +5,7 @@ from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxprob.classifier import Estimate, Scorer, Scores
@@ -12,7 +13,7 @@ from jaxprob.data.blocks import Block, block_rows
 from jaxprob.data.patterns import Patterns
 from jaxprob.distributions.dirichlet import Dirichlet
 from jaxprob.distributions.sampling import draw_from_segments
-from jaxprob.generative.categoricals import level_values
+from jaxprob.generative.categoricals import indicators, level_values
 from jaxprob.generative.discrete import Discrete
 from jaxprob.generative.family import Scale
 from jaxprob.numerics.groups import lookup
@@ -85,6 +86,15 @@ class Tables(Discrete):
         extra = pseudocounts(prior, Dirichlet, 1)
         terms = jax.nn.softplus(lifts).sum(1) - spread
         return (extra * jnp.where((class_weights > 0) & (extra != 0), terms, 0)).sum()
+
+    def outcome_variances(self) -> Float[Array, "K slots+1"]:
+        return jax.nn.softmax(self._masses())
+
+    def embed(self, x: Float[Array, "n d"], weights: Float[Array, " n"]) -> Float[Array, "n e"]:
+        return indicators(self.patterns.group, x)
+
+    def keep(self, columns: np.ndarray) -> Self:
+        raise TypeError("A table has no marginal or conditional model. Fit one to those columns.")
 
     def movable(self) -> Self:
         return super().movable().replace(patterns=False)

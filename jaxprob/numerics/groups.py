@@ -9,16 +9,29 @@ from jaxprob.numerics.module import Module
 
 # A scatter adds one row at a time, which drifts in float32 over longer runs.
 _RUN = 256
+# Each row's label, or each group's share of each row.
+Membership = Int[Array, " n"] | Float[Array, "K n"]
 
 
-def group_sums(values: Float[Array, "n ..."], labels: Int[Array, " n"], groups: int) -> Array:
+def group_sums(values: Float[Array, "n ..."], labels: Membership, groups: int) -> Array:
     """Add up the values of each label."""
+    if labels.ndim == 2:
+        return einsum("kn,n...->k...", labels, values)
     if groups == 1:
         return values.sum(0, keepdims=True)
     runs = max(len(labels) // (_RUN * groups), 1)
     bins = labels + groups * (jnp.arange(len(labels), dtype=labels.dtype) % runs)
     sums = jax.ops.segment_sum(values, bins, runs * groups, mode="promise_in_bounds")
     return sums.reshape(runs, groups, *values.shape[1:]).sum(0)
+
+
+def joint_counts(
+    weights: Float[Array, " n"], labels: Membership, bins: Int[Array, " n"], groups: int, size: int
+) -> Float[Array, "K size"]:
+    """Add up the weights of each label in each of `size` bins."""
+    if labels.ndim == 2:
+        return group_sums((labels * weights).T, bins, size).T
+    return group_sums(weights, labels * size + bins, groups * size).reshape(groups, size)
 
 
 def lookup(table: Array, labels: Int[Array, "..."]) -> Array:

@@ -67,3 +67,9 @@ def whiten(
     enough = damping + 16 * len(identity) * epsilon()
     lower = factor(jnp.where(singular, enough, damping)[..., None, None])
     return invert_lower(lower) * scales[..., None, :], singular
+
+
+def lower_factor(rows: Float[Array, "... d m"]) -> Float[Array, "... d d"]:
+    """Return the Cholesky factor of rows · rowsᵀ without forming it, which loses digits."""
+    lower = jnp.linalg.qr(rows.mT)[1].mT
+    return lower * jnp.where(diagonal(lower) < 0, -1, 1)[..., None, :]

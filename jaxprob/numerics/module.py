@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 import equinox as eqx
+import jax
 
 M = TypeVar("M", bound="Module")
 T = TypeVar("T")
@@ -42,3 +43,12 @@ def cached(method: Callable[[M], T]) -> Callable[[M], T]:
         return cache[method]
 
     return look_up
+
+
+def replace_all(tree: T, kind: type[Module], **changes: Any) -> T:
+    """Change some fields of every module of a kind, wherever it is in a pytree."""
+
+    def change(node: Any) -> Any:
+        return node.replace(**changes) if isinstance(node, kind) else node
+
+    return jax.tree.map(change, tree, is_leaf=lambda node: isinstance(node, kind))

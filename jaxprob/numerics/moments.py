@@ -8,11 +8,14 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxprob.numerics.groups import group_products, group_sums, lookup
 from jaxprob.numerics.linalg import diagonal, einsum
-from jaxprob.numerics.safe import divide
+from jaxprob.numerics.reductions import fenced_sum
+from jaxprob.numerics.safe import divide, first_positive
 from jaxprob.numerics.sums import Sum, Summary
 from jaxprob.numerics.tracing import epsilon
 
 Form = Literal["diag", "tied", "full"]
+# The least that a fitted variance can be by default, as a share of `typical_variance`.
+RELATIVE_FLOOR = 1e-6
 
 
 class Moments(Summary):
@@ -54,10 +57,37 @@ class Moments(Summary):
             squares = class_sums(residuals**2)
         else:
             squares = group_products(residuals, weights, labels, classes if form == "full" else 1)
+        return cls._about(centre, weight, offset, squares)
+
+    @classmethod
+    def of_shares(
+        cls, values: Float[Array, "K d n"], weights: Float[Array, "K #d n"], form: Form
+    ) -> "Moments":
+        """Summarise rows that every class sees in its own way, and with its own weights."""
+        weight = weights.sum(2)
+        centre = jax.lax.stop_gradient(divide(fenced_sum(weights * values, 2), weight))
+        residuals = values - centre[..., None]
+        weighted = weights * residuals
+        if form == "diag":
+            squares = (weighted * residuals).sum(2)
+        else:
+            squares = einsum("kin,kjn->kij", weighted, residuals)
+        squares = squares.sum(0, keepdims=True) if form == "tied" else squares
+        return cls._about(centre, weight, divide(weighted.sum(2), weight), squares)
+
+    @classmethod
+    def of_sums(cls, weight: Array, sums: Float[Array, "K d"], squares: Array) -> "Moments":
+        """Centre raw sums, which loses digits unless the means are small beside the spread."""
+        mean = divide(sums, weight)
+        scatter = squares - _scatter_of(mean, weight, like=squares)
+        return cls(Sum.of(weight), Sum.of(mean), Sum.of(scatter))
+
+    @classmethod
+    def _about(cls, centre: Array, weight: Array, offset: Array, squares: Array) -> "Moments":
         scatter = squares - _scatter_of(offset, weight, like=squares)
         # Where that cancels all but rounding, the column is constant.
-        varies = ~(_on_diagonal(scatter) <= 1e-4 * _on_diagonal(squares))
-        scatter *= varies if form == "diag" else varies[:, :, None] & varies[:, None, :]
+        varies = ~(on_diagonal(scatter) <= 1e-4 * on_diagonal(squares))
+        scatter *= varies if squares.ndim == 2 else varies[:, :, None] & varies[:, None, :]
         return cls(Sum.of(weight), Sum(centre, offset), Sum.of(scatter))
 
     def merge(self, other: "Moments") -> "Moments":
@@ -86,12 +116,19 @@ class Moments(Summary):
 
     def within_variance(self) -> Float[Array, " d"]:
         """Return each column's variance within classes, pooled; exactly 0 if it has none."""
-        variance = divide(_on_diagonal(self.scatter.total).sum(0), self.weight.total.sum(0))
+        variance = divide(on_diagonal(self.scatter.total).sum(0), self.weight.total.sum(0))
         rounding = self._average((epsilon() / 16 * self.mean.total) ** 2)
         return jnp.where(variance <= rounding, 0, variance)
 
     def total_variance(self) -> Float[Array, " d"]:
         return self.within_variance() + self._average((self.mean.total - self.overall_mean()) ** 2)
+
+    def typical_variance(self, spherical: bool = False) -> Float[Array, " d"]:
+        """Return each column's variance within classes; failing that, overall; failing that, 1."""
+        both = self.within_variance(), self.total_variance()
+        if spherical:
+            both = [jnp.full_like(each, each.mean()) for each in both]
+        return first_positive(*both)
 
     def blurred(self) -> Bool[Array, " d"]:
         """Tell which columns vary too finely for the working precision."""
@@ -104,7 +141,7 @@ class Moments(Summary):
         return (divide(self.weight.total, self.weight.total.sum(0)) * values).sum(0)
 
 
-def _on_diagonal(scatter: Array) -> Float[Array, "K d"]:
+def on_diagonal(scatter: Array) -> Float[Array, "K d"]:
     return scatter if scatter.ndim == 2 else diagonal(scatter)
 
 

@@ -63,3 +63,18 @@ def normalise(logits: Float[Array, "K ..."]) -> Float[Array, "K ..."]:
         return jax.nn.sigmoid(jnp.stack([-gap, gap]))
     odds = jnp.exp(logits - largest(jax.lax.stop_gradient(logits)))
     return odds / total(odds)
+
+
+def log_total(logs: Float[Array, "K ..."]) -> Float[Array, "..."]:
+    """Log-sum-exp over the first axis, with a gradient of 0 where every term is -inf."""
+    top = finite_or_zero(largest(jax.lax.stop_gradient(logs)))
+    return top + safe_log(total(jnp.exp(logs - top)))
+
+
+def finite_or_zero(value: Array) -> Array:
+    return jnp.where(jnp.isinf(value), 0, value)
+
+
+def first_positive(first: Array, second: Array) -> Array:
+    """Return the first that is positive, or else 1."""
+    return jnp.where(first > 0, first, jnp.where(second > 0, second, 1))

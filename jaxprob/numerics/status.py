@@ -7,7 +7,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 
 class Status(enum.IntEnum):
-    """The values of `info.status`. Where several hold, the largest is reported."""
+    """The values of `info.status`. Where several hold, the gravest is reported."""
 
     OK = 0
     NOT_CONVERGED = 1
@@ -18,6 +18,8 @@ class Status(enum.IntEnum):
     TOO_FEW_ROWS = 6
     NO_MODE = 7
     BAD_INPUT = 8
+    EMPTY = 9
+    COLLAPSED = 10
 
     def when(self, found: ArrayLike) -> Int[Array, ""]:
         """Return this status if any of `found` is true, else `OK`."""
@@ -25,7 +27,7 @@ class Status(enum.IntEnum):
 
 
 def worst(*statuses: Int[Array, ""]) -> Int[Array, ""]:
-    """Return the status that outranks the others."""
+    """Return the status that outranks the others, among those up to `BAD_INPUT`."""
     return jnp.stack(statuses).max()
 
 

@@ -1,13 +1,15 @@
 """Code that must act on values when it has them, and on tracers when it does not."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.core import Tracer
 from jax.extend.core import get_opaque_trace_state
-from jaxtyping import Array, Bool
+from jaxtyping import Array, ArrayLike, Bool
 
 T = TypeVar("T")
 
@@ -32,6 +34,11 @@ def branch(flag: Bool[Array, ""], if_true: Callable[[], T], if_false: Callable[[
     return if_true() if np.asarray(flag) else if_false()
 
 
+def choose(flag: ArrayLike, if_true: T, if_false: T) -> T:
+    """Select one of two pytrees that have both been computed."""
+    return jax.tree.map(lambda first, second: jnp.where(flag, first, second), if_true, if_false)
+
+
 @jax.custom_batching.custom_vmap
 def any_in_batch(flag: Bool[Array, ""]) -> Bool[Array, ""]:
     """Return the flag or, under `vmap`, whether any member's is set.
@@ -52,3 +59,21 @@ def float_type() -> np.dtype:
 def epsilon() -> float:
     """Return the gap between 1 and the next number in the working precision."""
     return float(np.finfo(float_type()).eps)
+
+
+def with_short_loops(function: Callable[..., T]) -> Callable[..., T]:
+    """Give `function(loop, *arrays)` a `loop(needed, most, step, state)` of `needed` steps.
+
+    Reverse differentiation needs a fixed length, so a derivative takes all `most` steps. Those
+    beyond `needed` must change nothing.
+    """
+
+    def short(needed: Any, _: int, step: Callable, state: Any) -> Any:
+        return jax.lax.fori_loop(0, needed, step, state)
+
+    def fixed(_: Any, most: int, step: Callable, state: Any) -> Any:
+        return jax.lax.fori_loop(0, most, jax.checkpoint(step), state)
+
+    wrapped = jax.custom_jvp(lambda *arrays: function(short, *arrays))
+    wrapped.defjvp(functools.partial(jax.jvp, functools.partial(function, fixed)))
+    return wrapped

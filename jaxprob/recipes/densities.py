@@ -1,0 +1,54 @@
+"""Recipes for models of p(x), which need no labels."""
+
+import dataclasses
+from typing import Any
+
+from jaxprob.data.columns import JOINT_KDE, Declaration
+from jaxprob.data.labels import Labels
+from jaxprob.fitting.recipe import Recipe
+from jaxprob.recipes.arguments import Columns, read_columns, read_count
+from jaxprob.recipes.mixture_recipe import gaussian_columns, mixture_recipe, read_smoothing
+
+
+def gmm(k: int, covariance: str = "full") -> Recipe:
+    """A mixture of k Gaussians, whose covariances are "full", "tied", "diag" or "spherical".
+
+    >>> jp.fit(jp.gmm(3, "diag"), x)[0].covariances.shape
+    (3, 4)
+    """
+    form, columns = gaussian_columns(covariance)
+    return _unlabelled(k, form, columns)
+
+
+def mixture(k: int, columns: Columns = None, *, levels: Any = None) -> Recipe:
+    """A mixture of k components, in each of which the columns are independent.
+
+    `columns` and `levels` are as in `naive_bayes`, without "kde".
+
+    >>> jp.fit(jp.mixture(2, "bernoulli"), x > x.mean(0))[0].probs.shape
+    (2, 4)
+    """
+    declared = read_columns(columns, levels)
+    if "kde" in declared.kind_names:
+        raise ValueError("EM cannot fit 'kde' columns. Use 'gaussian' ones and more components.")
+    return _unlabelled(k, "diag", declared)
+
+
+def kde(bandwidth: Any = "scott", kernel: str = "gaussian") -> Recipe:
+    """A kernel density estimate, with a product of "gaussian" or "epanechnikov" kernels.
+
+    `bandwidth` is "scott", "silverman", "loo" (the best leave-one-out likelihood), a number, or
+    one for each column.
+
+    >>> jp.fit(jp.kde(), x)[0].log_prob(x).shape
+    (150,)
+    """
+    smoothing = read_smoothing(bandwidth, kernel, False)
+    if smoothing[0].rule == "classify":
+        raise ValueError("bandwidth='classify' needs labels. Use 'loo', or kde_classifier.")
+    return _unlabelled(1, "diag", Declaration(JOINT_KDE), smoothing=smoothing)
+
+
+def _unlabelled(k: int, form: Any, columns: Declaration | None, **options: Any) -> Recipe:
+    recipe = mixture_recipe(form, Labels.positions(read_count(k, "k")), None, columns, **options)
+    return dataclasses.replace(recipe, needs_labels=False)
