@@ -11,13 +11,18 @@ from tests.oracles import overlapping
 
 
 class Row(NamedTuple):
-    """`cells` turns continuous columns into the model's own. `declared` is what a trace needs."""
+    """`cells` turns continuous columns into the model's own. `declared` is what a trace needs.
+
+    `apart` splits each class into two clusters. A kernel estimate `maximises` no objective.
+    """
 
     recipe: Callable
     classes: int = 3
     method: Any = None
     cells: Callable | None = None
     declared: tuple = ()
+    apart: float = 0
+    maximises: bool = True
 
     @property
     def continuous(self):
@@ -25,6 +30,7 @@ class Row(NamedTuple):
 
     def data(self, rows=120, seed=0):
         x, y = overlapping(rows, classes=self.classes, seed=seed)
+        x[::2, :2] += self.apart
         return x if self.continuous else self.cells(x).astype(float), y
 
     def fit(self, x, y, **options):
@@ -62,6 +68,9 @@ MODELS = {
     "naive_bayes": Row(jp.naive_bayes),
     "lda": Row(jp.lda),
     "qda": Row(jp.qda),
+    "mda": Row(functools.partial(jp.mda, 2), apart=12),
+    "kde": Row(jp.kde_classifier, maximises=False),
+    "naive_kde": Row(naive_bayes({1: "kde", 2: "kde"}), maximises=False),
     "logistic": Row(jp.logistic, classes=2),
     "softmax": Row(jp.logistic),
     "softmax_lbfgs": Row(jp.logistic, method=jp.FullBatch()),

@@ -22,6 +22,8 @@ seeds = st.integers(0, 1000)
 every_model = pytest.mark.parametrize("row", MODELS.values(), ids=MODELS)
 CONTINUOUS = {name: row for name, row in MODELS.items() if row.continuous}
 continuous_models = pytest.mark.parametrize("row", CONTINUOUS.values(), ids=CONTINUOUS)
+OPTIMA = {name: row for name, row in MODELS.items() if row.maximises}
+maximising_models = pytest.mark.parametrize("row", OPTIMA.values(), ids=OPTIMA)
 
 
 def probabilities(row, x, y, query=None, **options):
@@ -100,7 +102,7 @@ def test_gradient_through_a_fit_matches_finite_differences(row):
     assert_close(jax.jit(jax.grad(held_out))(0.0), expected, rtol=1e-4)
 
 
-@every_model
+@maximising_models
 def test_the_fit_is_stationary_and_any_step_leaves_a_valid_model(row):
     x, y = row.data()
     model, info = row.fit(x, y)
@@ -122,7 +124,7 @@ def test_the_fit_is_stationary_and_any_step_leaves_a_valid_model(row):
     )
 
 
-@every_model
+@maximising_models
 def test_an_optimiser_takes_an_initial_model_to_the_fit(row):
     x, y = row.data()
     parameters, rest = jp.partition(jp.initialize(row.recipe(), x, y))

@@ -45,11 +45,15 @@ class Data:
         return checks.most_missing(np.asarray(self.x), self.known_weights)
 
     def gaps(self) -> int:
-        """Return a bound on the cells that a row lacks: one of a few, each compiled once."""
+        """Bound the cells that a row lacks by one of a few numbers, each compiled once.
+
+        If nothing is known, the bound exceeds the count of columns.
+        """
         most, columns = self.most_missing(), self.schema.columns
-        return (
-            columns if most is None else most and min(2 * power_of_two(max(most - 1, 2)), columns)
-        )
+        if most is None:
+            return columns + 1
+        step = max(power_of_two(most) // 2, 2)
+        return min(-(-most // step) * step, columns)
 
     def lacks_labels(self) -> bool | None:
         """Tell whether a row with weight has no label, unless y is traced and might."""

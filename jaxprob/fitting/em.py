@@ -20,6 +20,7 @@ from jaxprob.fitting.em_map import EMMap, Point, point_of, with_derivative
 from jaxprob.fitting.em_start import Outline
 from jaxprob.fitting.method import Info, Method
 from jaxprob.fitting.recipe import Recipe, Start
+from jaxprob.generative.gaussian_gaps import by_gaps
 from jaxprob.generative.mixture import Mixture
 from jaxprob.numerics.status import Status, worst
 from jaxprob.numerics.tracing import choose, is_traced
@@ -92,7 +93,7 @@ class _Outcome(NamedTuple):
 @jax.jit(static_argnums=(3, 4, 5))
 def _fit(method: EM, rows: DeviceRows, start: Start, seeded: bool, lanes: int, progress: bool):
     model, gaps = start.model(), start.shape.gaps
-    rows = _arranged(rows, method.unlabelled_weight, sort=gaps > 0 and not model.schema.groups)
+    rows = _arranged(rows, method.unlabelled_weight, 0 if model.schema.groups else gaps)
     fixed_method, fixed_model, fixed_rows = jax.lax.stop_gradient((method, model, rows))
     outline, warm = Outline.of(fixed_model, fixed_rows), not isinstance(start.source, Recipe)
     own_clusters = outline.clusters_of_model(gaps) if warm else None
@@ -208,13 +209,12 @@ def _in_lanes(function: Any, *arguments: Array) -> Any:
     return jax.tree.map(lambda leaf: leaf[None], function(*(each[0] for each in arguments)))
 
 
-def _arranged(rows: DeviceRows, unlabelled_weight: Any, sort: bool) -> DeviceRows:
+def _arranged(rows: DeviceRows, unlabelled_weight: Any, gaps: int) -> DeviceRows:
     """Weigh the unlabelled rows, and put together those that lack as many cells."""
     if unlabelled_weight is not None:
         hidden = jnp.ones(len(rows.x), bool) if rows.y is None else rows.y == MISSING
         factors = jnp.where(hidden, unlabelled_weight, 1)
         rows = rows._replace(weights=factors if rows.weights is None else factors * rows.weights)
-    if not sort:
+    if gaps == 0:
         return rows
-    order = jnp.argsort(-jnp.isnan(rows.whole().x).sum(1))
-    return rows.take(order)._replace(size=rows.size)
+    return rows.take(by_gaps(rows.whole().x, gaps))._replace(size=rows.size)

@@ -48,7 +48,9 @@ def _expect(model: Mixture, rows: DeviceRows, gaps: int, trust: ArrayLike) -> tu
 
     if not faster:
         return attempt(surest)[0]
-    complete = ~jnp.isnan(rows.whole().x).any() if gaps else jnp.array(True)
+    complete = jnp.array(gaps == 0) | (
+        gaps > model.schema.columns and ~jnp.isnan(rows.whole().x).any()
+    )
     state = jax.tree.map(jnp.zeros_like, jax.eval_shape(attempt, surest))
     for way in (*faster, surest):
         wanted = any_in_batch(~state[1])

@@ -55,7 +55,7 @@ class _Subtracted(_Pass):
     def block(self) -> int:
         if self.gaps and self.form != "diag":
             return gap_block(self.means.size, self.gaps)
-        return block_rows(4 * self.means.size)
+        return block_rows(2 * self.means.size)
 
     def _independent(self, x: Float[Array, "rows d"]) -> tuple[Scores, Collector]:
         residuals, present = x.T - self.means[..., None], jnp.ones((1, len(x)))
@@ -90,6 +90,8 @@ class _Expanded(_Pass):
             cells, ones = jnp.where(jnp.isnan(x.T), 0, cells), (~jnp.isnan(x.T)).astype(x.dtype)
         if self.form == "tied":
             cells = matmul(self.whitening[0], cells)
+        elif self.form == "full":  # or XLA would transpose x again for each product
+            cells = matmul(jnp.eye(len(cells)), cells)
         shifts = range({"tied": 0, "diag": 1, "full": len(cells) // 2 + 1}[self.form])
         features = jnp.concatenate([ones, cells, *(cells * jnp.roll(cells, s, 0) for s in shifts)])
         scores = matmul(self._coefficients(), features)
@@ -171,7 +173,7 @@ def expectations(
 
     if form == "diag":
         ways = [way(_Expanded, min(gaps, 1)), way(_Subtracted, min(gaps, 1))]
-    elif 0 < gaps < columns:
+    elif 0 < gaps <= columns:
         return [way(_Subtracted, gaps)]
     else:  # if nothing is known of the gaps, there may be none
         ways = [way(_Expanded, 0), *(way(_Subtracted, each) for each in sorted({0, gaps}))]

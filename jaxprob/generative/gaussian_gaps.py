@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxprob.classifier import Scorer, Scores
 from jaxprob.data.blocks import block_rows
+from jaxprob.numerics.groups import order_by
 from jaxprob.numerics.linalg import diagonal, einsum
 from jaxprob.numerics.reductions import fenced_sum
 from jaxprob.numerics.tracing import any_in_batch, with_short_loops
@@ -66,9 +67,7 @@ class Marginalised(Scorer):
     def __call__(self, x: Float[Array, "rows d"]) -> Scores:
         @jax.checkpoint  # or a gradient would set aside memory for it, used or not
         def with_gaps(x: Array) -> Scores:
-            missing = jnp.isnan(x).sum(1)
-            # Work follows the most that a row of a batch lacks, so like rows go together.
-            order = jnp.argsort(missing)
+            order = by_gaps(x, self.gaps)
             size = min(gap_block(self.means.size, self.gaps), len(x))
             batches = jnp.pad(x[order], ((0, -len(x) % size), (0, 0))).reshape(-1, size, x.shape[1])
             scores = jax.lax.map(self._marginal, batches).mT.reshape(-1, len(self.means))
@@ -87,6 +86,11 @@ class Marginalised(Scorer):
                 scores == -jnp.inf, scores, view.peaks - _dot(own - best, own + best) / 2
             )
         return jnp.where(jnp.isinf(x).any(1), jnp.nan, scores)
+
+
+def by_gaps(x: Float[Array, "n d"], gaps: int) -> Int[Array, " n"]:
+    """Order rows from the emptiest, since a block's work follows the most that a row lacks."""
+    return order_by(jnp.maximum(gaps - jnp.isnan(x).sum(1), 0), gaps + 1)
 
 
 def gap_block(means: int, gaps: int) -> int:

@@ -79,10 +79,10 @@ class Members:
             allowed, (levels - levels.max()).clip(min=_NEGLIGIBLE_LOG / 2)[:, None], -jnp.inf
         )
         logs = jnp.where(lost, fallback, scores - top)
-        odds = jnp.where(logs > _NEGLIGIBLE_LOG, jnp.exp(logs), 0)
+        odds = jnp.exp(jnp.where(logs > _NEGLIGIBLE_LOG, logs, -jnp.inf))
         sums = total(odds)
-        own = jnp.where(lost & (weights == 0), 0, top + jnp.log(sums))
-        return (weights * own).sum(), odds / sums
+        top = jnp.where(lost & (weights == 0), 0, top)
+        return (weights * top).sum() + (weights * jnp.log(sums)).sum(), odds / sums
 
 
 class Joint(Scorer):

@@ -90,6 +90,13 @@ def group_apply(
     return lookup(products.reshape(-1, x.shape[1]), tiles.slots)
 
 
+def order_by(labels: Int[Array, " n"], groups: int) -> Int[Array, " n"]:
+    """Return the stable order of labels below `groups`, in time linear in their count."""
+    ranks, counts = _rank_within_label(labels, groups)
+    places = lookup(jnp.cumsum(counts) - counts, labels) + ranks
+    return jnp.zeros_like(places).at[places].set(jnp.arange(len(labels)), unique_indices=True)
+
+
 def _rank_within_label(labels: Int[Array, " n"], groups: int) -> tuple[Array, Array]:
     """Count the earlier rows with each row's label, and all the rows of each label.
 

@@ -84,6 +84,11 @@ def test_chosen_bandwidths_maximise_the_leave_one_out_likelihood(rule):
     assert model.bandwidths.min() > 0.1
 
 
+def test_an_optimiser_may_move_the_bandwidths_alone():
+    parameters, _ = jp.partition(jp.fit(jp.kde_classifier(), X, Y)[0])
+    assert [leaf.shape for leaf in jax.tree.leaves(parameters)] == [(3,), (3, 4)]
+
+
 def test_a_classifier_compares_its_classes_densities():
     model, _ = jp.fit(jp.kde_classifier(), X, Y)
     parts, query = [X[label == Y] for label in range(3)], with_holes(3 * X)
