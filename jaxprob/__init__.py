@@ -1,9 +1,15 @@
 """Probabilistic classifiers and density models in JAX."""
 
+from jaxprob import features
 from jaxprob.analysis.conversion import to_linear
+from jaxprob.analysis.criteria import aic, bic
 from jaxprob.analysis.decisions import decide
 from jaxprob.analysis.imputation import impute
+from jaxprob.analysis.inference import summary
 from jaxprob.analysis.outliers import outlier_scores, outlier_threshold
+from jaxprob.analysis.selection import select
+from jaxprob.analysis.validation import cross_validate
+from jaxprob.conditional.links import Link
 from jaxprob.conditional.model import Conditional
 from jaxprob.distributions.alias import AliasTable
 from jaxprob.distributions.bernoulli import Bernoulli, Binomial, Geometric
@@ -16,11 +22,14 @@ from jaxprob.distributions.multinomial import Multinomial
 from jaxprob.distributions.poisson import Poisson
 from jaxprob.distributions.product import Product
 from jaxprob.fitting.closed_form import ClosedForm
+from jaxprob.fitting.conjugate_gradient import conjugate_gradient
 from jaxprob.fitting.em import EM
 from jaxprob.fitting.em_step import em_step
 from jaxprob.fitting.fit import fit, initialize
 from jaxprob.fitting.full_batch import FullBatch
+from jaxprob.fitting.gradient_step import gradient_step
 from jaxprob.fitting.method import Info
+from jaxprob.fitting.minibatch import Minibatch
 from jaxprob.fitting.newton import Newton
 from jaxprob.fitting.recipe import Recipe
 from jaxprob.fitting.statistics import Statistics, from_statistics, merge, statistics
@@ -28,7 +37,15 @@ from jaxprob.generative.mixture import Mixture
 from jaxprob.numerics.status import FitWarning, Status
 from jaxprob.objectives import log_likelihood, log_posterior, partition
 from jaxprob.priors import L2, Flat, Pseudocount, Shrinkage
-from jaxprob.recipes.conditional import conditional_table, logistic
+from jaxprob.recipes.conditional import (
+    conditional_table,
+    logistic,
+    mlp,
+    network,
+    ordinal,
+    ridge,
+    svm,
+)
 from jaxprob.recipes.densities import gmm, kde, mixture
 from jaxprob.recipes.generative import full_bayes, kde_classifier, lda, mda, naive_bayes, qda
 
@@ -50,6 +67,8 @@ __all__ = [
     "Gaussian",
     "Geometric",
     "Info",
+    "Link",
+    "Minibatch",
     "Mixture",
     "Multinomial",
     "Newton",
@@ -60,13 +79,19 @@ __all__ = [
     "Shrinkage",
     "Statistics",
     "Status",
+    "aic",
+    "bic",
     "conditional_table",
+    "conjugate_gradient",
+    "cross_validate",
     "decide",
     "em_step",
+    "features",
     "fit",
     "from_statistics",
     "full_bayes",
     "gmm",
+    "gradient_step",
     "impute",
     "initialize",
     "kde",
@@ -78,11 +103,18 @@ __all__ = [
     "mda",
     "merge",
     "mixture",
+    "mlp",
     "naive_bayes",
+    "network",
+    "ordinal",
     "outlier_scores",
     "outlier_threshold",
     "partition",
     "qda",
+    "ridge",
+    "select",
     "statistics",
+    "summary",
+    "svm",
     "to_linear",
 ]

@@ -10,7 +10,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxprob.data.blocks import Block, block_rows
 from jaxprob.data.boundary import Data, read
@@ -39,6 +39,11 @@ class Scorer(Module):
     def with_fallback(self, x: Float[Array, "rows d"]) -> tuple[Scores, Bool[Array, " rows"]]:
         """Score each class, and tell which rows had to do without their cells."""
         return self(x), jnp.zeros(len(x), bool)
+
+    def log_prob(self, block: Block) -> Float[Array, " rows"]:
+        """Return log p(y | x), if these are the scores of classes."""
+        logs = log_normalise(self(block.x))
+        return jnp.where(block.y == jnp.arange(len(logs))[:, None], logs, 0).sum(0)
 
 
 class Estimate(NamedTuple):
@@ -72,10 +77,12 @@ class Classifier(Module):
 
     def predict_proba(self, x: Any) -> Float[Array, "n K"]:
         """Return p(y | x)."""
+        self.need_probabilities()
         return self.query(probabilities, self.posterior(), x)
 
     def predict_log_proba(self, x: Any) -> Float[Array, "n K"]:
         """Return log p(y | x), which stays finite far into the tails."""
+        self.need_probabilities()
         return self.query(log_probabilities, self.posterior(), x)
 
     def predictive(self, x: Any) -> Categorical:
@@ -103,7 +110,7 @@ class Classifier(Module):
         """Return a blank table over these patterns."""
 
     @abc.abstractmethod
-    def neutral(self, summary: Any) -> Self:
+    def neutral(self, summary: Any, key: PRNGKeyArray) -> Self:
         """Return a new model placed on the data, with nothing yet that tells classes apart."""
 
     @abc.abstractmethod
@@ -117,6 +124,18 @@ class Classifier(Module):
     @abc.abstractmethod
     def check(self) -> None:
         """Refuse a prior that does not suit the model."""
+
+    @abc.abstractmethod
+    def count_parameters(self) -> Any:
+        """Return how many parameters are free."""
+
+    def need_probabilities(self) -> None:
+        """Raise an error if the model gives its classes none."""
+
+    @property
+    def keeps_units(self) -> bool:
+        """Whether a warm start must stay in the units that it was made in."""
+        return False
 
     def movable(self) -> Self:
         """Mark the leaves that an optimiser may move."""

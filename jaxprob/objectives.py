@@ -17,7 +17,6 @@ from jaxprob.distributions.base import Distribution
 from jaxprob.generative.membership import Joint, Members
 from jaxprob.generative.mixture import Mixture
 from jaxprob.numerics.groups import group_sums
-from jaxprob.numerics.safe import log_normalise
 from jaxprob.numerics.sums import Sum
 from jaxprob.numerics.tracing import is_traced, under_transformation
 from jaxprob.priors import Flat, Floor, Priors, as_tuple, combine, select
@@ -35,7 +34,7 @@ def log_likelihood(
 ) -> Float[Array, ""]:
     """Return the weighted sum over rows of the model's log probability.
 
-    For a `Conditional` that is log p(y | x). For a `Mixture` it is log p(x, y); or log p(y | x)
+    For a `Conditional` that is log p(y | x), or minus an SVM's loss. For a `Mixture` it is log p(x, y); or log p(y | x)
     if `conditional`; or log p(x) for a row with no label.
 
     >>> model, _ = jp.fit(jp.lda(), x, y)
@@ -131,7 +130,9 @@ def _fold(model: Classifier, data: Data, with_row_prior: bool) -> tuple[Sum, Sum
     if isinstance(model, Mixture) and data.allows_hidden:
         scorer = model.allowing_gaps(model.joint(), data)
         return fold(_joint, scorer, model if with_row_prior else None, model.members)
-    return fold(_conditional, model.allowing_gaps(model.posterior(), data))
+    return fold(
+        _conditional, model.allowing_gaps(model.posterior(), data), np.arange(len(model.classes))
+    )
 
 
 def _joint(scorer: Joint, model: Mixture | None, members: Members, block: Block) -> tuple[Sum, Sum]:
@@ -140,13 +141,14 @@ def _joint(scorer: Joint, model: Mixture | None, members: Members, block: Block)
     return Sum.of(value), Sum.of((shares * block.lenient_weights).sum(1))
 
 
-def _conditional(scorer: Scorer, block: Block) -> tuple[Sum, Sum]:
-    logs = log_normalise(scorer(block.x))
-    own = jnp.where(block.y == jnp.arange(len(logs))[:, None], logs, 0).sum(0)
-    own = jnp.where((block.weights == 0) & ~jnp.isfinite(own), 0, own)
-    return Sum.of((block.weights * own).sum()), Sum.of(
-        group_sums(block.weights, block.y, len(logs))
-    )
+def _conditional(scorer: Scorer, classes: Array, block: Block) -> tuple[Sum, Sum]:
+    weights = group_sums(block.weights, block.y, len(classes))
+    return Sum.of(weighted_log_prob(scorer, block)), Sum.of(weights)
+
+
+def weighted_log_prob(scorer: Scorer, block: Block) -> Float[Array, ""]:
+    own = scorer.log_prob(block)
+    return (block.weights * jnp.where((block.weights == 0) & ~jnp.isfinite(own), 0, own)).sum()
 
 
 @jax.jit

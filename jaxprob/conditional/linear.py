@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxprob.classifier import Scorer, Scores
-from jaxprob.conditional.function import Function
+from jaxprob.classifier import Scorer
+from jaxprob.conditional.function import Function, Linked
 from jaxprob.conditional.links import Link
 from jaxprob.data.blocks import Block, block_rows
 from jaxprob.data.rows import Rows
@@ -38,10 +38,10 @@ class Linear(Function):
         return outputs if self.bias is None else outputs + self.bias[:, None]
 
     def scorer(self, link: Link, prior: Priors, units: Units) -> Scorer:
-        return _Logits(self.placed(units), link)
+        return Linked(self.placed(units), link)
 
     def collect(self, rows: Rows, classes: int) -> Moments:
-        return rows.fold(_summarise, np.arange(classes), block=block_rows(self.weights.shape[1]))
+        return rows.fold(summarise, np.arange(classes), block=block_rows(self.weights.shape[1]))
 
     def with_default(self, prior: Priors, summary: Moments, units: Units) -> Priors:
         """With no prior, use N(0, 25 / d) on standardised coefficients."""
@@ -61,9 +61,13 @@ class Linear(Function):
         for penalty in select(prior, L2):
             if penalty.precision.shape not in ((), (columns,)):
                 raise ValueError(
-                    f"L2 has {len(penalty.precision)} precisions, but x has {columns} columns. "
+                    f"L2 has {len(penalty.precision)} precisions, but there are {columns} columns. "
                     "Give one number, or one for each column."
                 )
+
+    def count_parameters(self, classes: int) -> int:
+        outputs, columns = self.weights.shape
+        return min(outputs, max(classes - 1, 1)) * (columns + (self.bias is not None))
 
     def placed(self, units: Units) -> "Linear":
         """Return the function of x in these units, for which an absent bias has to be supplied."""
@@ -94,14 +98,5 @@ def precisions(prior: Priors, units: Units) -> Float[Array, " d+1"]:
     return jnp.minimum(summed, _LARGEST_PRECISION)
 
 
-class _Logits(Scorer):
-    function: Linear
-    link: Link
-
-    def __call__(self, x: Float[Array, "rows d"]) -> Scores:
-        outputs = self.function(x)
-        return self.link.logits(jnp.where(jnp.isfinite(outputs), outputs, jnp.nan))
-
-
-def _summarise(classes: Array, block: Block) -> Moments:
+def summarise(classes: Array, block: Block) -> Moments:
     return Moments.collect(block.x, block.y, block.weights, len(classes), "diag")

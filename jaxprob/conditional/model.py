@@ -1,23 +1,33 @@
 """Every discriminative model: a function and a link."""
 
+import dataclasses
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxprob.classifier import Classifier, Estimate, Scorer
-from jaxprob.conditional.function import Function
+from jaxprob.classifier import Classifier, Estimate, Scorer, Scores
+from jaxprob.conditional.feature_map import FeatureMap, Inputs
+from jaxprob.conditional.function import Function, Linked
 from jaxprob.conditional.linear import Linear, precisions
-from jaxprob.conditional.links import Link
+from jaxprob.conditional.links import GaussianLink, Link
+from jaxprob.conditional.networks import Network
+from jaxprob.conditional.ordinal import OrdinalLink
 from jaxprob.conditional.table import Table
+from jaxprob.data.blocks import Block, block_rows
 from jaxprob.data.patterns import Patterns
-from jaxprob.data.rows import Rows
+from jaxprob.data.rows import DeviceRows, Rows
 from jaxprob.data.units import Units
+from jaxprob.distributions.gaussian import Gaussian
+from jaxprob.numerics.module import replace_all
+from jaxprob.numerics.tracing import is_traced
+from jaxprob.priors import L2
 
 
 class Conditional(Classifier):
-    """p(y | x) = link(function(x)).
+    """p(y | x) = link(function(features(x))).
 
     >>> model, _ = jp.fit(jp.logistic(), x, y)
     >>> model.coefficients.shape, model.intercept.shape
@@ -26,24 +36,96 @@ class Conditional(Classifier):
 
     function: Function
     link: Link
+    features: FeatureMap | None = None
 
     @property
     @jax.jit
     def coefficients(self) -> Array:
-        """In the user's units: (d,) for two classes, else (K, d) with 0 for a reference class."""
-        return self._by_class(self.linear.weights / self.units.scale[..., None, :], axis=-2)
+        """In the user's units: (d,) for one output, else (K, d) with 0 for a reference class."""
+        units = self.inner.units
+        weights = self.linear.weights / units.scale[..., None, :]
+        if units.target is not None:
+            weights *= units.target.scale[..., None]
+        return self._by_class(weights, axis=-2)
 
     @property
     @jax.jit
     def intercept(self) -> Array:
-        """In the user's units: a scalar for two classes, else (K,). It is 0 if absent."""
-        return self._by_class(self.linear.intercept(self.units), axis=-1)
+        """In the user's units: a scalar for one output, else (K,). It is 0 if absent."""
+        intercept = self.linear.intercept(self.inner.units)
+        if self.units.target is not None:
+            intercept = self.units.target.restore(intercept[..., None])[..., 0]
+        return self._by_class(intercept * (not isinstance(self.link, OrdinalLink)), axis=-1)
+
+    @property
+    @jax.jit
+    def cutpoints(self) -> Float[Array, " K-1"]:
+        """The increasing t of an ordinal model's P(y ≤ k) = F(t[k] - x · coefficients)."""
+        if not isinstance(self.link, OrdinalLink):
+            raise AttributeError("Only an ordinal model has cutpoints.")
+        if not isinstance(self.function, Linear):
+            return self.link.cutpoints
+        return self.link.cutpoints - self.function.intercept(self.inner.units)
+
+    @property
+    def noise_scale(self) -> Float[Array, ""]:
+        """The standard deviation of a real y about its prediction."""
+        if not isinstance(self.link, GaussianLink):
+            raise AttributeError("Only a model of a real y has a noise_scale.")
+        return jnp.exp(self.link.log_scale) * self.link.unit
 
     @property
     def linear(self) -> Linear:
         if not isinstance(self.function, Linear):
             raise AttributeError("This model is not linear, so it has no coefficients.")
         return self.function
+
+    @property
+    def column_names(self) -> list[str]:
+        """The name of each column or, if the model has them, feature."""
+        names = list(map(str, self.schema.column_names))
+        return names if self.features is None else self.features.names(names)
+
+    @property
+    def inner(self) -> Self:
+        """The model of y given the features."""
+        if self.features is None:
+            return self
+        width = self.features.width(self.schema.columns)
+        units = Units.plain(width).replace(target=self.units.target)
+        schema = dataclasses.replace(self.schema, columns=width, names=None)
+        return self.replace(features=None, units=units, schema=schema)
+
+    def predict(self, x: Any) -> Any:
+        """Return each row's best label or, for a real y, its mean: NumPy unless it is traced."""
+        if (target := self.units.target) is None:
+            return super().predict(x)
+        outputs = self.query(_first, self.posterior(), x)
+        if is_traced(outputs):
+            return target.restore(outputs[:, None])[:, 0]
+        return target.restore_on_host(np.asarray(outputs))
+
+    def predictive(self, x: Any) -> Any:
+        """Return p(y | x): a `Categorical` over positions in `classes`, or a `Gaussian`."""
+        if self.units.target is None:
+            return super().predictive(x)
+        return Gaussian(self.predict(x), scale=self.noise_scale)
+
+    def margins(self, x: Any) -> Array:
+        """Return the function's outputs, before the link: (n,) if there is one, else (n, M)."""
+        if self.units.target is not None or isinstance(self.function, Table):
+            raise TypeError("This model has no margins. Use predict.")
+        outputs = self.query(jnp.transpose, replace_all(self.posterior(), Linked, link=None), x)
+        if isinstance(self.link, OrdinalLink) and isinstance(self.function, Linear):
+            outputs -= self.function.intercept(self.inner.units)  # it belongs to the cut-points
+        return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+    def transform(self, x: Any) -> Float[Array, "n D"]:
+        """Return the features of x."""
+        if self.features is None:
+            raise TypeError("This model has no features.")
+        self.refuse_batch()
+        return self.query(jnp.transpose, _Features(self.features), x)
 
     def table(self) -> Float[Array, "... K"]:
         """Return a table's p(y | x) for every pattern, with an axis for each column."""
@@ -53,29 +135,72 @@ class Conditional(Classifier):
         return self.predict_proba(rows.reshape(-1, rows.shape[-1])).reshape(*rows.shape[:-1], -1)
 
     def scorer(self) -> Scorer:
-        return self.function.scorer(self.link, self.prior, self.units)
+        scorer = self.function.scorer(self.link, self.prior, self.inner.units)
+        return scorer if self.features is None else _Mapped(self.features, scorer)
+
+    def need_probabilities(self) -> None:
+        if self.link.lacks_probabilities:
+            raise TypeError(self.link.lacks_probabilities)
+
+    @property
+    def scoring_block(self) -> int:
+        width = self.function.widest if isinstance(self.function, Network) else 1
+        return min(super().scoring_block, block_rows(max(self.inner.schema.columns, 4 * width)))
+
+    @property
+    def keeps_units(self) -> bool:
+        return self.features is not None or self.units.target is not None
+
+    def with_features(self, rows: DeviceRows, key: PRNGKeyArray) -> Self:
+        """Fit the feature map to the rows."""
+        if self.features is None:
+            return self
+        return self.replace(features=self.features.fitted(Inputs(rows, self.units, key)))
+
+    def feature_rows(self, rows: Any) -> Any:
+        """Return the rows that `inner` models."""
+        if self.features is None:
+            return rows
+        return rows.resident().through(self.features, self.inner.schema.columns)
 
     def collect(self, rows: Rows) -> Any:
-        return self.function.collect(rows, len(self.classes))
+        return self.function.collect(self.feature_rows(rows), len(self.classes))
 
     def with_default_prior(self, summary: Any) -> Self:
-        return self.replace(prior=self.function.with_default(self.prior, summary, self.units))
+        prior = self.function.with_default(self.prior, summary, self.inner.units)
+        if self.prior == () and self.features is not None and isinstance(self.function, Linear):
+            assert isinstance(prior, L2)
+            prior = prior.replace(
+                precision=self.features.pooled(prior.precision, self.schema.columns)
+            )
+        return self.replace(prior=prior)
 
     def estimate(self, summary: Any) -> tuple[Estimate, Float[Array, " K"]]:
         assert isinstance(self.function, Table)
         found = self.function.estimate(summary.total, self.link, self.prior)
         return found._replace(fitted=self.replace(function=found.fitted)), summary.total.sum(1)
 
-    def neutral(self, summary: Any) -> Self:
-        return self
+    def neutral(self, summary: Any, key: PRNGKeyArray) -> Self:
+        if isinstance(self.function, Table):
+            return self
+        link, outputs = self.link.neutral(jax.lax.stop_gradient(summary.weight.total[:, 0]))
+        return self.replace(function=self.function.started(outputs, key), link=link)
+
+    def count_parameters(self) -> Any:
+        if self.units.target is None:
+            self.need_probabilities()
+        return self.function.count_parameters(len(self.classes)) + self.link.count_parameters()
 
     def precisions(self) -> Float[Array, " d+1"]:
-        return precisions(self.prior, self.units)
+        return precisions(self.prior, self.inner.units)
 
     def log_prior(self, class_weights: Float[Array, " K"]) -> Float[Array, ""]:
-        return self.function.log_prior(self.link, self.prior, self.units, class_weights)
+        own = self.function.log_prior(self.link, self.prior, self.inner.units, class_weights)
+        return own * self.link.prior_factor()
 
     def in_units(self, units: Units) -> Self:
+        if self.keeps_units:
+            return self
         return self.replace(function=self.function.mapped(*self.units.map_to(units)), units=units)
 
     def with_patterns(self, patterns: Patterns) -> Self:
@@ -84,7 +209,9 @@ class Conditional(Classifier):
         return self.replace(function=Table(self.link.outputs(logits), patterns))
 
     def movable(self) -> Self:
-        return super().movable().replace(function=self.function.movable())
+        features = None if self.features is None else False
+        parts = {"function": self.function.movable(), "link": self.link.movable()}
+        return super().movable().replace(features=features, **parts)
 
     def check(self) -> None:
         self.function.check(self.prior, len(self.classes))
@@ -93,3 +220,25 @@ class Conditional(Classifier):
         if values.shape[axis] == 1:
             return values.squeeze(axis)
         return jnp.moveaxis(self.link.logits(jnp.moveaxis(values, axis, 0)), 0, axis)
+
+
+class _Features(Scorer):
+    features: FeatureMap
+
+    def __call__(self, x: Float[Array, "rows d"]) -> Float[Array, "D rows"]:
+        return self.features(x).T
+
+
+class _Mapped(Scorer):
+    features: FeatureMap
+    inner: Scorer
+
+    def __call__(self, x: Float[Array, "rows d"]) -> Scores:
+        return self.inner(self.features(x))
+
+    def log_prob(self, block: Block) -> Float[Array, " rows"]:
+        return self.inner.log_prob(block._replace(x=self.features(block.x)))
+
+
+def _first(outputs: Scores) -> Float[Array, " rows"]:
+    return outputs[0]

@@ -63,6 +63,9 @@ class Table(Function):
         remedy = "A table takes Pseudocount, Dirichlet, Flat or, for two classes, Beta."
         refuse_unreached(prior, lambda each: reaches_counts(each, conjugate), remedy)
 
+    def count_parameters(self, classes: int) -> float:
+        return float(self.patterns.cells) * (classes - 1)
+
     def movable(self) -> Self:
         return super().movable().replace(patterns=False)
 

@@ -16,7 +16,7 @@ class Block(NamedTuple):
     a NaN weight. `lenient_weights` are kept for a missing label too, which `hidden` marks.
     `complete` lets a summary skip the search for missing cells, and be NaN if there is one.
     In EM, `y` holds each component's share of each row instead.
-    `start` is the position of the first row.
+    `start` is the position of the first row. `target` is a real y, standardised.
     """
 
     x: Float[Array, "rows d"]
@@ -26,6 +26,7 @@ class Block(NamedTuple):
     lenient_weights: Float[Array, " rows"]
     complete: bool = False
     start: ArrayLike = 0
+    target: Float[Array, " rows"] | None = None
 
 
 @functools.cache

@@ -70,6 +70,8 @@ class Data:
         if (group := self.schema.continuous) is None:
             return Units.plain(self.schema.columns)
         units = Units.choose(self.x, self.weights)
+        if self.schema.labels.real:
+            return units.replace(target=Units.standardising(self.y, self.weights))
         if group.kind == SPHERICAL:
             return units.alike()
         return units if len(self.schema.groups) < 2 else units.only(group.columns)
@@ -99,7 +101,9 @@ class Data:
             codes = recode(np if isinstance(self.x, np.ndarray) else jnp, self.x[:, column], levels)
             x = x.astype(dtype).at[:, column].set(codes.astype(dtype))
             residue = None if residue is None else jnp.asarray(residue).at[:, column].set(0)
-        if y is not None:
+        if y is not None and units.target is not None:
+            y = jnp.asarray(units.target.standardise(y))
+        elif y is not None:
             labels = self.schema.labels
             y = labels.encode_on_device(y) if is_traced(y) else labels.encode(y).astype(np.int32)
             y = jnp.asarray(y)
@@ -131,7 +135,7 @@ def read(x: Any, y: Any, weights: Any, schema: Schema) -> Data:
             f"x has {x.shape[1]} columns, but the model has {schema.columns}. "
             "Give the columns that it was fitted on, in the same order."
         )
-    return Data(x, _read_labels(y, len(x)), read_weights(weights, len(x)), schema)
+    return Data(x, _read_labels(y, len(x), schema.labels), read_weights(weights, len(x)), schema)
 
 
 def read_new(
@@ -139,7 +143,7 @@ def read_new(
 ) -> Data:
     """Read data for a new model, whose classes are `labels` or else those in `y`."""
     x, names = read_matrix(x)
-    y, weights = _read_labels(y, len(x)), read_weights(weights, len(x))
+    y, weights = _read_labels(y, len(x), labels), read_weights(weights, len(x))
     if labels is None:
         if is_traced(y):
             raise ValueError(
@@ -151,10 +155,11 @@ def read_new(
     return Data(x, y, weights, Schema(labels, x.shape[1], names, groups))
 
 
-def _read_labels(y: Any, rows: int) -> Any:
+def _read_labels(y: Any, rows: int, labels: Labels | None) -> Any:
     if y is None:
         return None
-    return _one_per_row(y if is_traced(y) else as_label_array(y), rows, "y")
+    y = _one_per_row(y if is_traced(y) else as_label_array(y), rows, "y")
+    return as_numbers(y, "y") if labels is not None and labels.real else y
 
 
 def read_weights(weights: Any, rows: int) -> Any:

@@ -66,7 +66,7 @@ def _faults(x: np.ndarray, group: Group, fitting: bool) -> Iterator[tuple[np.nda
 def check_labels(y: np.ndarray, weights: np.ndarray | None, labels: Labels, hidden: bool) -> None:
     """If `hidden`, labels may be missing."""
     for start, part, kept in _parts(y, weights, 1):
-        codes = labels.encode(part)
+        codes = np.where(np.isfinite(part), 0, UNKNOWN) if labels.real else labels.encode(part)
         bad = (codes == UNKNOWN if hidden else codes < 0) & kept
         if bad.any():
             row = bad.argmax()
@@ -75,6 +75,10 @@ def check_labels(y: np.ndarray, weights: np.ndarray | None, labels: Labels, hidd
                 raise ValueError(
                     f"y has a missing label (NaN or None) at row {start + row}. "
                     "Fill it in, or drop the row."
+                )
+            if labels.real:
+                raise ValueError(
+                    f"y is infinite at row {start + row}. Replace it, or drop the row."
                 )
             raise ValueError(
                 f"y holds {label!r} at row {start + row}, which is not one of the classes "

@@ -84,7 +84,9 @@ class HostRows:
         size: Any = np.int32(len(self.x[part]))
         x = self._window(start, capacity) if window else self._matrix(self.x[part], capacity)
         y = weights = None
-        if self.y is not None:
+        if self.y is not None and self.units.target is not None:
+            y = _padded(self.units.target.standardise(self.y[part]), capacity, dtype)
+        elif self.y is not None:
             y = _padded(self.schema.labels.encode(self.y[part]), capacity, np.dtype(np.int32))
         if self.weights is not None:
             weights = _padded(self.weights[part], capacity, dtype)

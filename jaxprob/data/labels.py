@@ -55,6 +55,11 @@ class Labels:
         present = [label for label in found if not is_missing(label)]
         return cls(tuple(sorted(present, key=_sort_key)), y.dtype)
 
+    @property
+    def real(self) -> bool:
+        """Whether y holds measurements. All rows then count as one class."""
+        return self.values == (None,)
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -106,6 +111,9 @@ class Labels:
                 "Use their positions as labels, or take the argmax of predict_proba."
             )
         return jnp.asarray(array)
+
+
+REAL = Labels((None,), np.dtype(float))
 
 
 def as_label_array(labels: Any) -> np.ndarray:

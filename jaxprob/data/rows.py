@@ -1,6 +1,7 @@
 """The fold over row blocks: the one way to pass over data."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -10,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxprob.data.blocks import Block, padded_block_rows
+from jaxprob.data.blocks import Block, block_rows, padded_block_rows
 from jaxprob.data.labels import MISSING, UNKNOWN
 from jaxprob.data.units import Units
 from jaxprob.numerics.module import Module
@@ -22,6 +23,7 @@ T = TypeVar("T")
 
 # Zero times a square of anything smaller is still zero.
 _HARMLESS = 2.0**30
+_STORED_FEATURES = 2**25
 
 
 class Rows(Protocol):
@@ -66,7 +68,7 @@ class DeviceRows(NamedTuple):
     """Rows in device or traced arrays.
 
     Only the first `size` rows count, if it is given; the rest are padding. `units` are still to
-    be applied, if given.
+    be applied, if given, and then `features`. A `y` of floats is a real target.
     """
 
     x: Float[Array, "n d"] | Window
@@ -75,6 +77,7 @@ class DeviceRows(NamedTuple):
     size: Int[Array, ""] | None = None
     units: Units | None = None
     residue: Float[Array, "n d"] | None = None
+    features: Callable[[Array], Array] | None = None
 
     def fold(self, summarise: Callable[..., T], *args: Any, block: int) -> T:
         return _fold(summarise, block, self, args)
@@ -94,8 +97,16 @@ class DeviceRows(NamedTuple):
         """Return some of the rows, with their weights multiplied by `factors`."""
         size = len(self.x) if self.size is None else self.size
         block = self._block(lambda column: column[rows], rows < size)
-        y = jnp.where(block.hidden, MISSING, block.y)
+        y = jnp.where(block.hidden, MISSING, block.y) if block.target is None else block.target
         return DeviceRows(block.x, y, block.lenient_weights * factors)
+
+    def through(self, features: Callable[[Array], Array], width: int) -> "DeviceRows":
+        """Return the rows with x replaced by its features, which are stored if they are few."""
+        mapped = self._replace(features=features)
+        if len(self.x) * width > max(_STORED_FEATURES, math.prod(self.x.shape)):
+            return mapped
+        x, _ = mapped.map(_cells, block=block_rows(width))
+        return DeviceRows(x, self.y, self.weights, self.size)
 
     def whole(self) -> Block:
         """Return all the rows as one block."""
@@ -135,12 +146,18 @@ class DeviceRows(NamedTuple):
             weights = jnp.where(weights < 0, jnp.nan, weights)
             # Ordinary cells stay, so that the derivative in a weight is right at zero too.
             kept = (weights != 0)[:, None] | (kept & (jnp.abs(x) < _HARMLESS))
+        x = jnp.where(kept, x, 0)
+        x = x if self.features is None else self.features(x)
         y = jnp.zeros(len(x), jnp.int32) if self.y is None else jnp.where(live, pick(self.y), 0)
+        target = None
+        if jnp.issubdtype(y.dtype, jnp.floating):
+            target = jnp.where((weights != 0) | (jnp.abs(y) < _HARMLESS), y, 0)
+            y = jnp.where(jnp.isfinite(y), 0, UNKNOWN).astype(jnp.int32)
         hidden = jnp.ones(len(x), bool) if self.y is None else y == MISSING
         strict, lenient = (
             jnp.where(bad & (weights != 0), jnp.nan, weights) for bad in (y < 0, y == UNKNOWN)
         )
-        return Block(jnp.where(kept, x, 0), jnp.maximum(y, 0), strict, hidden, lenient)
+        return Block(x, jnp.maximum(y, 0), strict, hidden, lenient, target=target)
 
     def _blocks(self, block: int) -> tuple[Any, Callable[[Any], Block]]:
         """Return the count of blocks, and a function that gives each."""
@@ -168,6 +185,10 @@ class DeviceRows(NamedTuple):
             return self._block(pick, live)._replace(start=start)
 
         return count, get
+
+
+def _cells(block: Block) -> tuple[Array, None]:
+    return block.x, None
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -18,6 +18,10 @@ class Schema:
     groups: tuple[Group, ...] = ()
 
     @property
+    def column_names(self) -> Names:
+        return self.names or tuple(f"x{column}" for column in range(self.columns))
+
+    @property
     def is_table(self) -> bool:
         return bool(self.groups) and self.groups[0].kind == PATTERN
 

@@ -24,10 +24,12 @@ class Units(Module):
 
     It is applied before float64 or int64 input is narrowed, so no column loses its spread. The
     origin is the sum of two floats, to hold a float64; the scale is a power of two, to be exact.
+    A real y has `target` units, which standardise it.
     """
 
     origin: Float[Array, "2 d"]
     scale: Float[Array, " d"]
+    target: "Units | None" = None
 
     @classmethod
     def plain(cls, columns: int) -> "Units":
@@ -67,6 +69,25 @@ class Units(Module):
             parts: Any = np.array([rounded, origin - rounded], dtype), scale.astype(dtype)
         return cls(*parts)
 
+    @classmethod
+    def standardising(cls, y: Any, weights: Any) -> "Units":
+        """Return the units in which one column has mean 0 and variance 1."""
+        xp: Any = jnp if is_traced(y) or is_traced(weights) else np
+        y = xp.asarray(y, float)
+        shares = xp.where(xp.isfinite(y), 1.0 if weights is None else weights, 0)
+        with _IGNORE_ERRORS():
+            shares, first = shares / shares.sum(), xp.nan_to_num(y[shares.argmax()])
+            y = xp.where(shares > 0, y - first, 0)
+            mean = xp.nan_to_num((shares * y).sum())
+            spread = xp.sqrt((shares * (y - mean) ** 2).sum())
+            rounded = (first + mean).astype(float_type())
+            parts = (
+                xp.array([[rounded], [(first - rounded) + mean]]),
+                xp.where(spread > 0, spread, 1)[None],
+            )
+            parts = [part.astype(float_type()) for part in parts]
+        return cls(*(jax.lax.stop_gradient(parts) if xp is jnp else parts))
+
     def apply(self, x: Float[Array, "n d"], residue: Array | None = None) -> Float[Array, "n d"]:
         """Convert x, of which `residue` holds the digits that narrowing dropped."""
         origin, scale = jax.lax.stop_gradient((self.origin, self.scale))
@@ -89,6 +110,16 @@ class Units(Module):
                 np.subtract(x, origin, out=out, casting="unsafe")
             else:
                 np.divide(x - origin, scale, out=out, casting="unsafe")
+
+    def standardise(self, y: Any) -> Any:
+        """Convert one column, on the host if nothing is traced."""
+        if is_traced(y) or is_traced(self.scale):
+            rounded = y.astype(float_type())
+            residue = None if is_traced(y) else (y - rounded)[:, None]
+            return self.apply(rounded[:, None], residue)[:, 0]
+        converted = np.empty((len(y), 1), float_type())
+        self.apply_on_host(y[:, None], converted)
+        return converted[:, 0]
 
     def restore(self, x: Float[Array, "... n d"]) -> Float[Array, "... n d"]:
         """Convert back to the user's units."""

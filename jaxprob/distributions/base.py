@@ -138,3 +138,9 @@ def positive(value: Any, name: str) -> Array:
 
 def floats(value: ArrayLike) -> Array:
     return jnp.asarray(value, float_type())
+
+
+def positive_count(value: Any, name: str) -> int:
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise ValueError(f"{name} must be a positive whole number, not {value!r}.")
+    return int(value)

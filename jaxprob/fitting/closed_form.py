@@ -8,9 +8,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxprob.classifier import Classifier, Estimate
+from jaxprob.conditional.linear import Linear
+from jaxprob.conditional.model import Conditional
 from jaxprob.data.rows import DeviceRows, Rows
-from jaxprob.data.schema import Schema
 from jaxprob.fitting.kernel_fit import finish_kernels
+from jaxprob.fitting.least_squares import fit_least_squares
 from jaxprob.fitting.method import Info, Method
 from jaxprob.fitting.recipe import Start
 from jaxprob.generative.gaussians import Gaussians
@@ -24,10 +26,14 @@ from jaxprob.numerics.tracing import any_in_batch, branch, epsilon, under_transf
 class ClosedForm(Method):
     """Estimate from one pass; two if cells are missing or columns are nearly collinear."""
 
-    def fits(self, kind: type[Classifier], schema: Schema) -> bool:
-        return issubclass(kind, Mixture) or schema.is_table
+    def fits(self, model: Classifier) -> bool:
+        if isinstance(model, Conditional) and model.schema.labels.real:
+            return isinstance(model.function, Linear)
+        return isinstance(model, Mixture) or model.schema.is_table
 
     def run(self, rows: Rows, start: Start, progress: bool) -> tuple[Any, Info]:
+        if start.shape.schema.labels.real:
+            return fit_least_squares(rows, start)
         if start.shape.schema.has_kernels:
             return _fit_kernels(rows.resident(), start)
         if start.may_have_gaps and not under_transformation():

@@ -8,11 +8,10 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxprob.conditional.linear import Linear
 from jaxprob.conditional.model import Conditional
+from jaxprob.fitting.problem import Position
 from jaxprob.numerics.linalg import matmul
 from jaxprob.numerics.moments import Moments
 from jaxprob.numerics.safe import LOGIT_FLOOR, divide, inverse_root
-
-Position = Float[Array, "K-1 D"]
 
 
 class Columns(NamedTuple):
@@ -57,6 +56,29 @@ class Columns(NamedTuple):
         constant = jnp.abs(self.pivot_mean) * (self.pivot * self.scales).sum() > 0.5
         level = jnp.where(constant, divide(at_centre, self.pivot_mean), summed)
         return divide(jnp.where(self.pivot == 1, level[:, None], coefficients), self.scales)
+
+    def uncentred(self, centred: Linear, like: Linear) -> Linear:
+        """Turn a function of x - centre into one of x."""
+        if like.bias is None:
+            return Linear(centred.weights, None)
+        return centred.mapped(jnp.ones(()), self.centre)
+
+    def parts(self, model: Conditional) -> tuple[Float[Array, "M D"], Float[Array, " M"]]:
+        """Return what `locate` takes, for a model's function."""
+        function, units = model.linear, model.units
+        coefficients = jnp.column_stack([function.weights, function.intercept(units)])
+        return coefficients, function.placed(units)(self.centre[None])[:, 0]
+
+    def unpenalised(self, precisions: Float[Array, " D"]) -> Bool[Array, " d"]:
+        return ((precisions == 0) & (self.scales != 0))[:-1]
+
+    def certified_gap(self, gradient: Float[Array, "M D"], precisions: Float[Array, " D"]) -> Array:
+        """Return Σ slope² / (2 precision) over the coefficients; inf unless all are penalised."""
+        scaled = divide(gradient, self.scales)
+        on_pivot = (scaled * self.pivot).sum(1, keepdims=True)
+        slopes = scaled + on_pivot * self.mean_ratios
+        bound = divide(slopes**2, 2 * precisions).sum(where=self.scales != 0)
+        return jnp.where(((precisions == 0) & (self.scales != 0)).any(), jnp.inf, bound)
 
     def design(self, x: Float[Array, "n d"]) -> Float[Array, "n D"]:
         """Return the derivative of each row's output in these coordinates."""
@@ -111,16 +133,7 @@ class Coordinates(NamedTuple):
         coefficients, at_centre = self.columns.coefficients(outputs)
         return Linear(coefficients[:, :-1], at_centre + self.classes.floors), coefficients
 
-    def function(self, position: Position, like: Linear) -> Linear:
-        centred, _ = self.centred(position)
-        if like.bias is None:
-            return Linear(centred.weights, None)
-        return centred.mapped(jnp.ones(()), self.columns.centre)
-
     def locate(self, model: Conditional) -> Position:
-        function, units = model.linear, model.units
-        coefficients = jnp.column_stack([function.weights, function.intercept(units)])
-        at_centre = function.placed(units)(self.columns.centre[None])[:, 0]
-        parts = jax.tree.map(model.link.logits, (coefficients, at_centre))
+        parts = jax.tree.map(model.link.logits, self.columns.parts(model))
         live = self.classes.live[self.classes.others]
         return self.columns.locate(*map(self.classes.relative, parts)) * live[:, None]

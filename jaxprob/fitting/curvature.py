@@ -1,6 +1,7 @@
 """The Hessian of a linear model's loss, and a cheap stand-in for it."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,26 +11,30 @@ from jaxtyping import Array, Bool, Float
 from jaxprob.conditional.links import Link
 from jaxprob.data.blocks import Block, block_rows
 from jaxprob.data.rows import DeviceRows
-from jaxprob.fitting.coordinates import Columns, Coordinates, Position
-from jaxprob.fitting.problem import Problem
+from jaxprob.fitting.coordinates import Columns, Coordinates
+from jaxprob.fitting.problem import Position, Problem
 from jaxprob.numerics.groups import lookup
 from jaxprob.numerics.linalg import einsum, from_diagonal, matmul, whiten
 from jaxprob.numerics.safe import divide, inverse_root, log_normalise
 from jaxprob.numerics.tracing import epsilon
 
+if TYPE_CHECKING:
+    from jaxprob.fitting.logistic_problem import LogisticProblem
 
-def sample_rows(problem: Problem, count: int) -> DeviceRows:
+
+def sample_rows(problem: Problem, columns: Columns, count: int) -> DeviceRows:
     """Draw weighted rows that stand for all, favouring those of rare classes or values."""
     if count == problem.size.rows:
         return problem.rows
     weights = problem.class_weights
     rarity = divide(weights.mean(), weights)
-    columns = problem.coordinates.columns
     importance, _ = problem.rows.map(_importance, columns, rarity, block=problem.block)
     return problem.rows.sample(importance, count)
 
 
-def hessian(problem: Problem, rows: DeviceRows, position: Position) -> Float[Array, "P P"]:
+def hessian(
+    problem: "LogisticProblem", rows: DeviceRows, position: Position
+) -> Float[Array, "P P"]:
     (others, columns), coordinates = position.shape, problem.coordinates
     first, second = np.triu_indices(others)
     block = block_rows(len(first) + columns * min(len(first), columns))
@@ -42,7 +47,7 @@ def hessian(problem: Problem, rows: DeviceRows, position: Position) -> Float[Arr
     return blocks.transpose(0, 2, 1, 3).reshape(position.size, position.size)
 
 
-class Frame(NamedTuple):
+class Kronecker(NamedTuple):
     """Whitening for the classes and for the columns, under which the Hessian is near I.
 
     The columns' is a matrix, or its diagonal where a matrix is too large.
@@ -56,12 +61,12 @@ class Frame(NamedTuple):
         return moved * self.columns if self.columns.ndim == 1 else matmul(moved, self.columns)
 
     def slope(self, gradient: Position) -> Position:
-        return Frame(self.classes.T, self.columns.T).step(gradient)
+        return Kronecker(self.classes.T, self.columns.T).step(gradient)
 
 
 def frame(
-    problem: Problem, rows: DeviceRows, position: Position, dense: Bool[Array, ""] | bool
-) -> Frame:
+    problem: "LogisticProblem", rows: DeviceRows, position: Position, dense: Bool[Array, ""] | bool
+) -> Kronecker:
     """Whiten the Kronecker product that has the Hessian's partial traces."""
     arguments = problem.coordinates, problem.link, position
     classes, variances = rows.fold(_traces, *arguments, block=problem.block)
@@ -71,21 +76,31 @@ def frame(
     classes = divide(variances.sum(), jnp.trace(classes)) * classes
     classes += (own + shared**2).sum() * class_penalty
     classes = divide(classes, jnp.trace(classes))
+
+    def products() -> Array:
+        return rows.fold(_column_products, *arguments, block=problem.block)
+
+    columns = whiten_columns(variances, products, (own, shared), strength, dense)
+    return Kronecker(whiten(classes, 8 * epsilon())[0], columns)
+
+
+def whiten_columns(
+    variances: Array, products: Callable[[], Array], penalty: tuple, strength: Any, dense: Any
+) -> Array:
+    """Whiten the columns' weighted `products` or, unless `dense`, their diagonal."""
+    own, shared = penalty
     scales = inverse_root(variances + strength * (own + shared**2))
 
     def whitening() -> Array:
-        products = rows.fold(_column_products, *arguments, block=problem.block)
-        products += strength * (from_diagonal(own) + shared[:, None] * shared)
-        return whiten(products, 8 * epsilon())[0]
+        total = products() + strength * (from_diagonal(own) + shared[:, None] * shared)
+        return whiten(total, 8 * epsilon())[0]
 
     if isinstance(dense, bool):
-        columns = whitening() if dense else scales
-    else:
-        columns = jax.lax.cond(dense, whitening, lambda: from_diagonal(scales))
-    return Frame(whiten(classes, 8 * epsilon())[0], columns)
+        return whitening() if dense else scales
+    return jax.lax.cond(dense, whitening, lambda: from_diagonal(scales))
 
 
-def _class_penalty(problem: Problem) -> Float[Array, "K-1 K-1"]:
+def _class_penalty(problem: "LogisticProblem") -> Float[Array, "K-1 K-1"]:
     gauge = problem.coordinates.classes.gauge
     return matmul(gauge.T, gauge)
 
@@ -110,14 +125,14 @@ def _pair_products(coordinates: Coordinates, link: Link, position: Position, blo
     first, second = np.triu_indices(len(shares))
     crossed = -block.weights * shares[first] * shares[second]
     weights = jnp.where((first == second)[:, None], spreads[first], crossed)
-    return _weighted_products(weights, coordinates.columns.design(block.x))
+    return weighted_products(weights, coordinates.columns.design(block.x))
 
 
 def _column_products(
     coordinates: Coordinates, link: Link, position: Position, block: Block
 ) -> Array:
     _, spreads = _shares(coordinates, link, position, block)
-    return _weighted_products(spreads.sum(0)[None], coordinates.columns.design(block.x))[0]
+    return weighted_products(spreads.sum(0)[None], coordinates.columns.design(block.x))[0]
 
 
 def _traces(coordinates: Coordinates, link: Link, position: Position, block: Block) -> tuple:
@@ -128,7 +143,7 @@ def _traces(coordinates: Coordinates, link: Link, position: Position, block: Blo
     return classes, (spreads.sum(0)[:, None] * design * design).sum(0)
 
 
-def _weighted_products(weights: Float[Array, "pairs n"], design: Float[Array, "n D"]) -> Array:
+def weighted_products(weights: Float[Array, "pairs n"], design: Float[Array, "n D"]) -> Array:
     """Return Σ weights · a aᵀ over rows a, by way of the smaller intermediate."""
     if len(weights) > design.shape[1]:
         design = jnp.where((weights != 0).any(0)[:, None], design, 0)  # or a square may overflow

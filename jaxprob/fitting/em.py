@@ -1,6 +1,5 @@
 """The EM method: runs from several starts, and the best sound one of them."""
 
-import numbers
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -13,8 +12,7 @@ from jaxprob.classifier import Classifier
 from jaxprob.data.blocks import lanes_for
 from jaxprob.data.labels import MISSING
 from jaxprob.data.rows import DeviceRows, Rows
-from jaxprob.data.schema import Schema
-from jaxprob.distributions.base import not_negative
+from jaxprob.distributions.base import not_negative, positive_count
 from jaxprob.fitting.em_loop import Run, Settings, climb, default_tol
 from jaxprob.fitting.em_map import EMMap, Point, point_of, with_derivative
 from jaxprob.fitting.em_start import Outline
@@ -60,10 +58,8 @@ class EM(Method):
         accelerate: bool = True,
         unlabelled_weight: ArrayLike = 1,
     ) -> None:
-        for name, count in (("restarts", restarts), ("max_steps", max_steps)):
-            if not isinstance(count, numbers.Integral) or count < 1:
-                raise ValueError(f"{name} must be a positive whole number, not {count!r}.")
-        self.restarts, self.max_steps = np.int32(restarts), int(max_steps)
+        self.restarts = np.int32(positive_count(restarts, "restarts"))
+        self.max_steps = positive_count(max_steps, "max_steps")
         self.tol = None if tol is None else not_negative(tol, "tol")
         self.accelerate = np.bool_(accelerate)
         weight = not_negative(unlabelled_weight, "unlabelled_weight")
@@ -71,8 +67,8 @@ class EM(Method):
             raise ValueError("tol and unlabelled_weight must each be one number.")
         self.unlabelled_weight = weight if is_traced(weight) or weight != 1 else None
 
-    def fits(self, kind: type[Classifier], schema: Schema) -> bool:
-        return issubclass(kind, Mixture) and not schema.has_kernels
+    def fits(self, model: Classifier) -> bool:
+        return isinstance(model, Mixture) and not model.schema.has_kernels
 
     def run(self, rows: Rows, start: Start, progress: bool) -> tuple[Mixture, Info]:
         resident = rows.resident()

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxprob.classifier import Classifier
+from jaxprob.conditional.linear import Linear
 from jaxprob.data.boundary import Data
 from jaxprob.data.checks import refuse_blank_columns
 from jaxprob.data.patterns import Patterns
@@ -15,8 +16,10 @@ from jaxprob.fitting.closed_form import ClosedForm
 from jaxprob.fitting.costs import Size
 from jaxprob.fitting.em import EM, first_start
 from jaxprob.fitting.full_batch import FullBatch
+from jaxprob.fitting.iterative import Iterative
 from jaxprob.fitting.lone import fit_distribution, is_distribution
 from jaxprob.fitting.method import Info, Method
+from jaxprob.fitting.minibatch import Minibatch
 from jaxprob.fitting.newton import Newton
 from jaxprob.fitting.recipe import Recipe, Start, kind_of, members_of, read_training
 from jaxprob.fitting.report import refuse_unfit, refuse_unfit_for_em, report
@@ -27,7 +30,10 @@ from jaxprob.numerics.tracing import is_traced, under_transformation
 from jaxprob.priors import Priors
 
 _CLOSED_FORM, _EM, _NEWTON, _LBFGS = ClosedForm(), EM(), Newton(), FullBatch()
+_EARLY_STOPPING = Minibatch(validation=0.1)
 _CHEAP_TO_SCAN = 2**15
+# Up to this many rows, a network has too few to hold some out, and whole passes are cheap.
+_FEW_ROWS = 1000
 
 
 def fit(
@@ -44,7 +50,7 @@ def fit(
     """Maximise Σᵢ weightsᵢ · log p(rowᵢ) + log prior, and return `(model, info)`.
 
     A model given in place of a recipe is a warm start, and keeps its prior unless another is
-    given. A distribution, or its class, is fitted to x alone. `key` seeds EM's start.
+    given. A distribution, or its class, is fitted to x alone. `key` seeds whatever is random.
 
     >>> model, info = jp.fit(jp.qda(), x, y)
     >>> bool(info.converged), model.predict_proba(x).shape
@@ -57,18 +63,19 @@ def fit(
         report(info.status, None)
         return model, info
     method = _read_method(method)
-    data, rows, start = _prepare(recipe_or_model, x, y, weights, prior, method)
-    hidden = _is_hidden(recipe_or_model, data, look=data.x.size < _CHEAP_TO_SCAN)
-    chosen = _choose(method, recipe_or_model, data, hidden)
-    if not isinstance(chosen, EM):
-        model, info = chosen.run(rows, start, bool(progress))
-        # In large data, what is missing is looked for only once the closed form has failed.
-        failed = not is_traced(info.status) and np.asarray(info.status) == Status.BAD_INPUT
-        if not (failed and method is None and _is_hidden(recipe_or_model, data, look=True)):
-            report(info.status, data, model)
-            return model, info
-        chosen = _EM
-    model, info = chosen.run(rows, _for_em(start, data, key), bool(progress))
+    data, rows, start = _prepare(recipe_or_model, x, y, weights, prior, method, key)
+    chosen = _choose(method, start, data)
+    if isinstance(chosen, EM):
+        start = _for_em(start, data)
+    elif isinstance(chosen, Iterative) and isinstance(start.blueprint, Mixture):
+        start = start._replace(source=_initial(data, rows, start), prior=None).with_gaps(
+            data.gaps()
+        )
+    model, info = chosen.run(rows, start, bool(progress))
+    # In large data, what is missing is looked for only once the closed form has failed.
+    failed = not is_traced(info.status) and np.asarray(info.status) == Status.BAD_INPUT
+    if failed and method is None and chosen is _CLOSED_FORM and _is_hidden(start, data, look=True):
+        model, info = _EM.run(rows, _for_em(start, data), bool(progress))
     report(info.status, data, model)
     return model, info
 
@@ -89,37 +96,31 @@ def initialize(
     >>> jp.initialize(jp.logistic(), x, y).predict_proba(x[:1]).round(2).tolist()[0][0] < 0.34
     True
     """
-    data, rows, start = _prepare(recipe_or_model, x, y, weights, prior, None)
-    if data.schema.has_kernels:
-        model, info = _CLOSED_FORM.run(rows, start, False)
-        status = info.status
-    elif _is_hidden(recipe_or_model, data, look=True):
-        model, status = first_start(rows.resident(), _for_em(start, data, key))
-    else:
-        model, status = rows.run(_initialize, start)
-    report(status, data, model)
-    return model
+    return _initial(*_prepare(recipe_or_model, x, y, weights, prior, None, key))
 
 
 def _prepare(
-    source: Recipe | Classifier,
-    x: Any,
-    y: Any,
-    weights: Any,
-    prior: Priors | None,
-    method: Method | None,
+    source: Any, x: Any, y: Any, weights: Any, prior: Priors | None, method: Method | None, key: Any
 ) -> tuple[Data, Rows, Start]:
-    data, kind = read_training(source, x, y, weights), kind_of(source)
-    data.allows_gaps = data.allows_hidden = isinstance(method, EM | None) and _EM.fits(
-        kind, data.schema
+    data, generative = read_training(source, x, y, weights), issubclass(kind_of(source), Mixture)
+    data.allows_gaps = generative and not (
+        data.schema.has_kernels or isinstance(method, ClosedForm)
     )
-    refuse_unfit(data, declared=not isinstance(source, Recipe) or source.classes is not None)
-    if issubclass(kind, Mixture) and isinstance(data.x, np.ndarray):
+    data.allows_hidden = data.allows_gaps and not getattr(method, "conditional", False)
+    fresh = isinstance(source, Recipe)
+    refuse_unfit(data, declared=not fresh or source.classes is not None)
+    if generative and isinstance(data.x, np.ndarray):
         refuse_blank_columns(data.x, data.known_weights, data.schema.names)
-    if data.y is None and len(data.schema.labels) > 1 and data.schema.has_kernels:
-        raise ValueError("y is missing: a kernel classifier needs a label for each row of x.")
-    units = data.choose_units()
-    rows, start = data.rows(units), Start.of(source, prior, units, data.schema)
+    if (
+        y is None
+        and len(data.schema.labels) > 1
+        and not data.allows_hidden
+        and not isinstance(method, ClosedForm)
+    ):
+        raise ValueError("y is missing: this fit needs a label for each row of x.")
+    units = data.choose_units() if fresh or not source.keeps_units else source.units
+    source = source.sized(data.schema, len(data.x)) if fresh else source
+    rows, start = data.rows(units), Start.of(source, prior, units, data.schema)._replace(key=key)
     if data.schema.is_table:
         capacity = getattr(getattr(source, "columns", None), "capacity", None)
         patterns = Patterns.find(rows, len(data.x), data.schema.groups[0], capacity)
@@ -127,19 +128,20 @@ def _prepare(
     return data, rows, start
 
 
-def _is_hidden(source: Recipe | Classifier, data: Data, look: bool) -> bool:
-    """Tell whether the fit needs EM. What the data lack is seen only if they are looked at."""
-    if members_of(source, data.schema.labels) or (data.y is None and len(data.schema.labels) > 1):
+def _is_hidden(start: Start, data: Data, look: bool) -> bool:
+    """Tell whether no closed form fits. What the data lack is seen only if they are looked at."""
+    labels = data.schema.labels
+    if members_of(start.source, labels) or (data.y is None and len(labels) > 1):
         return True
-    if not data.allows_hidden or not (look or under_transformation()):
+    if not data.allows_gaps or not (look or under_transformation()):
         return False
     unlabelled = data.y is not None and data.lacks_labels()
     return bool(unlabelled or (not data.schema.groups and data.most_missing()))
 
 
-def _for_em(start: Start, data: Data, key: PRNGKeyArray | None) -> Start:
+def _for_em(start: Start, data: Data) -> Start:
     refuse_unfit_for_em(data, members_of(start.source, data.schema.labels))
-    return start.for_em(data.gaps(), key)
+    return start.with_gaps(data.gaps())
 
 
 def _read_method(method: Any) -> Method | None:
@@ -147,33 +149,54 @@ def _read_method(method: Any) -> Method | None:
         method = method()
     if not isinstance(method, Method | None):
         raise TypeError(
-            "method must be jp.ClosedForm(), jp.EM(), jp.Newton() or jp.FullBatch(optimizer), "
-            f"not {type(method).__name__}."
+            "method must be jp.ClosedForm(), jp.EM(), jp.Newton(), jp.FullBatch(optimizer) or "
+            f"jp.Minibatch(optimizer), not {type(method).__name__}."
         )
     return method
 
 
-def _choose(method: Method | None, source: Recipe | Classifier, data: Data, hidden: bool) -> Method:
-    kind = kind_of(source)
+def _choose(method: Method | None, start: Start, data: Data) -> Method:
+    model, hidden = start.blueprint, _is_hidden(start, data, look=data.x.size < _CHEAP_TO_SCAN)
     if method is None:
-        if _CLOSED_FORM.fits(kind, data.schema):
+        if _CLOSED_FORM.fits(model):
             return _EM if hidden else _CLOSED_FORM
-        size = Size(len(data.x), data.schema.columns + 1, len(data.schema.labels))
-        return _NEWTON if size.favours_newton else _LBFGS
-    if not method.fits(kind, data.schema) or (hidden and not isinstance(method, EM)):
+        if not isinstance(model.function, Linear):
+            return _LBFGS if len(data.x) <= _FEW_ROWS else _EARLY_STOPPING
+        outputs, columns = model.function.weights.shape
+        size = Size(len(data.x), columns + 1, min(outputs + 1, len(model.classes)))
+        return (
+            _NEWTON if size.favours_newton and model.link.smooth and model.link.convex else _LBFGS
+        )
+    if not method.fits(model) or (hidden and isinstance(method, ClosedForm)):
         raise ValueError(
-            f"method {type(method).__name__} cannot fit this {kind.__name__}. "
+            f"method {type(method).__name__} cannot fit this {type(model).__name__}. "
             "Leave method out to get one that does."
         )
     return method
 
 
+def _initial(data: Data, rows: Rows, start: Start) -> Any:
+    if data.schema.has_kernels:
+        model, info = _CLOSED_FORM.run(rows, start, False)
+        status = info.status
+    elif _is_hidden(start, data, look=True):
+        model, status = first_start(rows.resident(), _for_em(start, data))
+    elif getattr(start.blueprint, "features", None) is not None:
+        model, status = rows.resident().run(_initialize, start)
+    else:
+        model, status = rows.run(_initialize, start)
+    report(status, data, model)
+    return model
+
+
 def _initialize(rows: Rows, start: Start) -> tuple[Classifier, jax.Array]:
-    model = start.model()
-    return _neutral(model, model.collect(rows), isinstance(start.source, Recipe))
+    model = start.model() if isinstance(start.blueprint, Mixture) else start.with_features(rows)[0]
+    return _neutral(model, model.collect(rows), start)
 
 
-@jax.jit(static_argnums=2)
-def _neutral(model: Classifier, summary: Any, fresh: bool) -> tuple[Classifier, jax.Array]:
+@jax.jit
+def _neutral(model: Classifier, summary: Any, start: Start) -> tuple[Classifier, jax.Array]:
     model = model.with_default_prior(summary)
-    return model.neutral(summary) if fresh else model, Status.BAD_INPUT.when(~all_finite(summary))
+    if isinstance(start.source, Recipe):
+        model = model.neutral(summary, start.key_for("weights"))
+    return model, Status.BAD_INPUT.when(~all_finite(summary))

@@ -1,6 +1,5 @@
 """Any optax optimiser, on the gradient of all the rows."""
 
-import functools
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -9,11 +8,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxprob.data.rows import DeviceRows
-from jaxprob.fitting.coordinates import Position
-from jaxprob.fitting.curvature import Frame, frame, sample_rows
-from jaxprob.fitting.iterative import Iterative
+from jaxprob.fitting.descent import Descent, check_optimizer
+from jaxprob.fitting.iterative import Converging, read_gap
 from jaxprob.fitting.loop import Iterate, Stepper
-from jaxprob.fitting.problem import Problem, Scalar
+from jaxprob.fitting.problem import Frame, Position, Problem, Scalar
 from jaxprob.numerics.tracing import any_in_batch
 
 MAX_WHITENED_COLUMNS = 4096
@@ -21,31 +19,32 @@ _SAMPLE_ROWS_PER_COLUMN = 16
 _FIRST_RESTART = 16
 
 
-class FullBatch(Iterative):
+class FullBatch(Converging):
     """Step with an optax optimiser; by default `optax.lbfgs()`, restarted as the curvature changes.
 
-    The optimiser sees the mean loss in whitened coordinates, where its curvature starts near 1
-    whatever the data's units. Reuse an optimiser to avoid compiling again.
+    The optimiser sees the mean loss. A linear model's is in whitened coordinates, where its
+    curvature starts near 1 whatever the data's units. Reuse an optimiser to avoid compiling again.
+    `gap` is as for `Newton`. With `conditional`, a generative model is fitted to p(y | x).
 
     >>> model, info = jp.fit(jp.logistic(), x, y, method=jp.FullBatch())
     """
 
     optimizer: Any = eqx.field(static=True, default=None)
     max_steps: int = eqx.field(static=True, default=5000, kw_only=True)
+    gap: Any = eqx.field(default=None, kw_only=True, converter=read_gap)
 
     def __check_init__(self) -> None:
-        if self.optimizer is not None and not hasattr(self.optimizer, "init"):
-            raise TypeError(
-                f"optimizer must be an optax transformation such as optax.adam(0.1), "
-                f"not {self.optimizer!r}."
-            )
+        if self.optimizer is not None:
+            check_optimizer(self.optimizer)
 
     def stepper(self, problem: Problem) -> Stepper:
         import optax  # only users of this method pay for the import
 
-        chosen = optax.with_extra_args_support(self.optimizer or optax.lbfgs())
-        sample = sample_rows(problem, problem.size.sampled(_SAMPLE_ROWS_PER_COLUMN).rows)
-        return _FullBatch(problem, sample, chosen, self.optimizer is None, self.max_steps)
+        sample = problem.sample(problem.size.sampled(_SAMPLE_ROWS_PER_COLUMN).rows)
+        restarts = self.optimizer is None and problem.convex
+        return _FullBatch(
+            problem, sample, self.optimizer or optax.lbfgs(), restarts, self.max_steps
+        )
 
 
 class _Memory(NamedTuple):
@@ -70,40 +69,41 @@ class _FullBatch(Stepper):
     def start(self, position: Position) -> Iterate:
         zero, steps = jnp.zeros_like(position), jnp.int32(0)
         unset = jax.tree.map(jnp.zeros_like, jax.eval_shape(self._frame, position, steps))
-        state, gains = self._initial_state(zero), jnp.zeros(self.max_steps)
-        memory = _Memory(unset, position, zero, zero, state, gains, steps)
+        state = Descent(self.problem, self.optimizer, unset, position).initial_state(zero)
+        memory = _Memory(unset, position, zero, zero, state, jnp.zeros(self.max_steps), steps)
         unknown = jnp.full((), jnp.inf, position.dtype)
         return Iterate(position, unknown, unknown, steps, jnp.array(True), memory)
 
     def step(self, now: Iterate) -> Iterate:
-        old, weight = now.memory, self.problem.weight
-        move, state = self.optimizer.update(
-            old.gradient,
-            old.state,
-            old.offset,
-            value=now.loss / weight,
-            grad=old.gradient,
-            value_fn=functools.partial(self._differentiable, old),
+        old, descent = now.memory, self._descent(now.memory)
+        move, state = descent.update(
+            old.state, old.offset, now.loss / self.problem.weight, old.gradient
         )
         offset = old.offset + move
-        value, gradient = _line_search_result(state) or self._evaluate(old, offset)
-        # Slopes measure a gain that rounding would hide in the loss itself.
-        gains = old.gains.at[now.steps].set(jnp.abs(((old.gradient + gradient) * move).sum()) / 2)
+        value, gradient = descent.evaluate_after(state, offset)
+        # Slopes measure a gain that rounding would hide in the loss itself, but not across a kink.
+        gain = ((old.gradient + gradient) * move).sum() / 2
+        gain = gain if self.problem.smooth else value - now.loss / self.problem.weight
+        gains = old.gains.at[now.steps].set(jnp.abs(gain))
         memory = old._replace(offset=offset, gradient=gradient, state=state, gains=gains)
         return self._iterate(memory, value, now.steps + 1)
 
     def refresh(self, now: Iterate) -> Iterate:
-        zero = jnp.zeros_like(now.position)
         due = jnp.maximum(3 * now.steps, _FIRST_RESTART) if self.restarts else self.max_steps + 1
+        origin = self.problem.origin(now.position)
         memory = now.memory._replace(
             frame=self._frame(now.position, now.steps),
-            origin=now.position,
-            offset=zero,
-            state=self._initial_state(zero),
+            origin=origin,
+            offset=now.position - origin,
             due=jnp.int32(due),
         )
-        value, gradient = self._evaluate(memory, zero)
-        return self._iterate(memory._replace(gradient=gradient), value, now.steps)
+        descent = self._descent(memory)
+        value, gradient = descent.evaluate(memory.offset)
+        state = descent.initial_state(memory.offset)
+        return self._iterate(memory._replace(gradient=gradient, state=state), value, now.steps)
+
+    def gradient(self, now: Iterate) -> Position:
+        return self.problem.evaluate(now.position)[1]
 
     def finish(self, now: Iterate, converged: Bool[Array, ""]) -> Iterate:
         return now
@@ -114,7 +114,9 @@ class _FullBatch(Stepper):
         recent = jnp.arange(self.max_steps) >= steps - 1 - steps // 8
         gained = jnp.where(steps == 0, jnp.inf, memory.gains.sum(where=recent))
         gap = jnp.clip(gained, promised, 1e6 * promised)
-        position = memory.origin + memory.frame.step(memory.offset)
+        if not self.problem.smooth:  # at a kink the gradient stays, and only the gains tell
+            gap = jnp.where(steps < _FIRST_RESTART, gap, gained)
+        position = self._descent(memory).position(memory.offset)
         weight = self.problem.weight
         return Iterate(position, weight * value, weight * gap, steps, steps >= memory.due, memory)
 
@@ -124,28 +126,7 @@ class _FullBatch(Stepper):
         dense: Any = size.columns <= min(size.rows, MAX_WHITENED_COLUMNS)
         if dense and self.restarts and passes > _FIRST_RESTART:
             dense = any_in_batch(steps >= passes / 3)  # the diagonal may finish the job sooner
-        found = frame(self.problem, self.sample, position, dense)
-        return found._replace(classes=found.classes * jnp.sqrt(self.problem.weight))
+        return self.problem.frame(self.sample, position, dense)
 
-    def _initial_state(self, offset: Position) -> Any:
-        # A loop's state must keep its types, and optax starts some fields as Python numbers.
-        state = self.optimizer.init(offset)
-        return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
-
-    def _evaluate(self, memory: _Memory, offset: Position) -> tuple[Scalar, Position]:
-        loss, gradient = self.problem.evaluate(memory.origin + memory.frame.step(offset))
-        weight = self.problem.weight
-        return loss / weight, memory.frame.slope(gradient) / weight
-
-    def _differentiable(self, memory: _Memory, offset: Position) -> Scalar:
-        """Give a line search the loss, with the gradient that came from the same pass."""
-        fixed = jax.lax.stop_gradient(offset)
-        value, gradient = self._evaluate(memory, fixed)
-        return value + (gradient * (offset - fixed)).sum()
-
-
-def _line_search_result(state: Any) -> tuple[Scalar, Position] | None:
-    import optax
-
-    value, gradient = optax.tree.get(state, "value"), optax.tree.get(state, "grad")
-    return None if value is None or gradient is None else (value, gradient)
+    def _descent(self, memory: _Memory) -> Descent:
+        return Descent(self.problem, self.optimizer, memory.frame, memory.origin)

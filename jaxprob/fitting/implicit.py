@@ -6,9 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from jaxprob.fitting.coordinates import Position
-from jaxprob.fitting.curvature import frame
-from jaxprob.fitting.problem import Problem, Scalar
+from jaxprob.fitting.problem import Position, Problem, Scalar
 from jaxprob.numerics.tracing import epsilon
 
 _MAX_WHITENED_COLUMNS = 1024
@@ -32,7 +30,7 @@ def _with_derivative_jvp(primals: Any, tangents: Any) -> Any:
 
     fixed, at = jax.lax.stop_gradient((problem, position))
     dense = problem.size.columns <= min(problem.size.rows, _MAX_WHITENED_COLUMNS)
-    whitening = frame(fixed, fixed.rows, at, dense)
+    whitening = fixed.frame(fixed.rows, at, dense)
 
     def curve(whitened: Position) -> Position:
         _, (_, change) = jax.jvp(problem.evaluate, (position,), (whitening.step(whitened),))
@@ -45,3 +43,17 @@ def _with_derivative_jvp(primals: Any, tangents: Any) -> Any:
     target = -whitening.slope(gradient_change)
     change = jax.lax.custom_linear_solve(curve, target, solve, symmetric=True)
     return (position, loss), (whitening.step(change), loss_change)
+
+
+@eqx.filter_custom_jvp
+def without_derivative(problem: Problem, position: Position, loss: Scalar) -> tuple:
+    """Return a position that is no optimum, and refuse to differentiate it."""
+    return position, loss
+
+
+@without_derivative.def_jvp
+def _refuse(primals: Any, tangents: Any) -> Any:
+    raise TypeError(
+        "This fit stops short of an optimum or at a kink, so it has no implicit derivative. "
+        "Use a smooth model with method=jp.FullBatch(), or scan jp.gradient_step."
+    )

@@ -8,8 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxprob.fitting.coordinates import Position
-from jaxprob.fitting.problem import Problem, Scalar
+from jaxprob.fitting.problem import Position, Problem, Scalar
 from jaxprob.fitting.progress import show_progress
 from jaxprob.numerics.module import Module
 from jaxprob.numerics.tracing import any_in_batch, epsilon
@@ -41,17 +40,24 @@ class Stepper(Module):
     def refresh(self, now: Iterate) -> Iterate: ...
 
     @abc.abstractmethod
+    def gradient(self, now: Iterate) -> Position: ...
+
+    @abc.abstractmethod
     def finish(self, now: Iterate, converged: Bool[Array, ""]) -> Iterate: ...
 
 
 class Outcome(NamedTuple):
-    """`approach` is the last of the way, from where the gap was a thousand times the goal."""
+    """`approach` is the last of the way, from where the gap was a thousand times the goal.
+
+    `certified` is a proven bound on the gap, or inf.
+    """
 
     position: Position
     approach: Position
     converged: Bool[Array, ""]
     steps: Int[Array, ""]
     losses: Float[Array, " max_steps"]
+    certified: Scalar
 
 
 class _Record(NamedTuple):
@@ -62,7 +68,7 @@ class _Record(NamedTuple):
     step: Int[Array, ""]
 
     def update(self, now: Iterate) -> "_Record":
-        lower, closer = now.loss < self.loss * (1 - 8 * epsilon()), now.gap < self.gap / 2
+        lower, closer = now.loss + 8 * epsilon() * abs(now.loss) < self.loss, now.gap < self.gap / 2
         return _Record(
             jnp.where(lower, now.loss, self.loss),
             jnp.where(closer, now.gap, self.gap),
@@ -79,13 +85,24 @@ class _State(NamedTuple):
     done: Bool[Array, ""]
 
 
-def minimise(stepper: Stepper, position: Position, max_steps: int, progress: bool) -> Outcome:
+def minimise(
+    stepper: Stepper, position: Position, max_steps: int, progress: bool, wanted: Scalar | None
+) -> Outcome:
+    """If a certified gap is `wanted`, that alone ends the fit, provided that there is one."""
+    problem = stepper.problem
+    certifiable = jnp.isfinite(problem.certified_gap(jnp.zeros_like(position)))
+
+    def certify(now: Iterate) -> Scalar:
+        return problem.certified_gap(stepper.gradient(now))
+
     def judge(state: _State, now: Iterate) -> _State:
-        goal, enough = stepper.problem.tolerances(now.loss)
+        goal, enough = problem.tolerances(now.loss)
         record = state.record.update(now)
         idle = now.steps - record.step
         settled = (now.gap <= enough) & (idle > 5 + now.steps // 8)
         converged = ~now.stale & ((now.gap <= goal) | settled)
+        if wanted is not None:
+            converged = jnp.where(certifiable, certify(now) <= wanted, converged)
         stuck = (idle > 50 + now.steps // 2) | ~jnp.isfinite(now.loss)
         spent = (now.steps >= max_steps) & ~now.stale
         far = jnp.where(record.gap > 1e3 * goal, now.position, state.far)
@@ -111,8 +128,14 @@ def minimise(stepper: Stepper, position: Position, max_steps: int, progress: boo
     record = _Record(first.loss, first.gap, first.steps)
     state = _State(first, record, position, jnp.zeros(max_steps), no, no)
     state = jax.lax.while_loop(lambda state: ~state.done, run_round, state)
-    last = stepper.finish(state.now, state.converged)
+    certified = jax.lax.cond(
+        any_in_batch(certifiable), certify, lambda _: jnp.array(jnp.inf), state.now
+    )
+    converged = state.converged & (wanted is None or certifiable)
+    last = stepper.finish(state.now, converged & (wanted is None))
     if progress:
         show_progress(last.steps, -last.loss, True)
     losses = jnp.where(jnp.arange(1, max_steps + 1) < last.steps, state.losses, last.loss)
-    return Outcome(last.position, last.position - state.far, state.converged, last.steps, losses)
+    return Outcome(
+        last.position, last.position - state.far, converged, last.steps, losses, certified
+    )

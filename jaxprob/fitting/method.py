@@ -8,7 +8,6 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxprob.classifier import Classifier
 from jaxprob.data.rows import Rows
-from jaxprob.data.schema import Schema
 from jaxprob.fitting.recipe import Start
 from jaxprob.numerics.module import Module
 from jaxprob.numerics.status import Status
@@ -18,7 +17,8 @@ class Info(NamedTuple):
     """How a fit ended.
 
     `objective` is the returned model's log posterior, and `status` a value of `Status`. `history`
-    holds the objective after each of the `steps`, and then repeats the last.
+    holds the objective after each of the `steps`, and then repeats the last. `gap` is a proven
+    bound on how far the objective is below its maximum, or inf where there is no such proof.
     """
 
     converged: Bool[Array, ""]
@@ -26,10 +26,18 @@ class Info(NamedTuple):
     objective: Float[Array, ""]
     steps: Int[Array, ""]
     history: Float[Array, " max_steps"]
+    gap: Float[Array, ""]
 
     @classmethod
     def of(cls, status: Array, steps: Array, history: Array) -> "Info":
-        return cls(status == Status.OK.value, status, history[-1], steps, history)
+        return cls(
+            status == Status.OK.value,
+            status,
+            history[-1],
+            steps,
+            history,
+            jnp.full_like(history[-1], jnp.inf),
+        )
 
     @classmethod
     def of_one_step(cls, status: Array, objective: Array) -> "Info":
@@ -40,8 +48,8 @@ class Method(Module):
     """A way to maximise the objective of some models."""
 
     @abc.abstractmethod
-    def fits(self, kind: type[Classifier], schema: Schema) -> bool:
-        """Tell whether it suits a model."""
+    def fits(self, model: Classifier) -> bool:
+        """Tell whether it suits a model, of which only the structure is known."""
 
     @abc.abstractmethod
     def run(self, rows: Rows, start: Start, progress: bool) -> tuple[Any, Info]:

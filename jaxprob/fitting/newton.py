@@ -1,6 +1,6 @@
 """Newton's method."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -8,11 +8,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxprob.data.rows import DeviceRows
-from jaxprob.fitting.coordinates import Position
-from jaxprob.fitting.curvature import hessian, sample_rows
-from jaxprob.fitting.iterative import Iterative
+from jaxprob.fitting.iterative import Converging, read_gap
 from jaxprob.fitting.loop import Iterate, Stepper
-from jaxprob.fitting.problem import Problem, Scalar
+from jaxprob.fitting.problem import Position, Problem, Scalar
 from jaxprob.numerics.linalg import whiten
 from jaxprob.numerics.safe import divide
 from jaxprob.numerics.tracing import any_in_batch, epsilon
@@ -22,24 +20,30 @@ MAX_PARAMETERS = 8192
 _USUAL_STEPS = 16
 
 
-class Newton(Iterative):
+class Newton(Converging):
     """Damped Newton steps, until the Newton decrement shows that the optimum is reached.
 
     The gradient is always exact. A large problem takes its Hessian from a sample of the rows for
     as long as that works, and a costly Hessian serves several steps, with BFGS corrections.
+    With `gap`, it stops as soon as the objective is proven to be that near its maximum.
 
     >>> model, info = jp.fit(jp.logistic(), x, y, method=jp.Newton(max_steps=50))
     """
 
     max_steps: int = eqx.field(static=True, default=200)
+    gap: Any = eqx.field(default=None, kw_only=True, converter=read_gap)
 
     def stepper(self, problem: Problem) -> Stepper:
+        if not problem.smooth:
+            raise ValueError(
+                "Newton's method needs a loss with no kinks. Use method=jp.FullBatch()."
+            )
         if problem.size.parameters > MAX_PARAMETERS:
             raise ValueError(
                 f"Newton's method takes at most {MAX_PARAMETERS:,} parameters, and this model has "
                 f"{problem.size.parameters:,}. Use method=jp.FullBatch()."
             )
-        return _Newton(problem, sample_rows(problem, problem.size.sampled().rows))
+        return _Newton(problem, problem.sample(problem.size.sampled().rows))
 
 
 class _Memory(NamedTuple):
@@ -87,7 +91,7 @@ class _Newton(Stepper):
         gradient = gradient.ravel()
         before, after = -2 * old.length * old.gap, (gradient * old.step).sum()
         # Near the optimum rounding hides the fall in the loss, but the slopes still show it.
-        noise = 16 * epsilon() * loss
+        noise = 16 * epsilon() * self.problem.scale(loss)
         fell = (loss < now.loss - noise) | ((loss < now.loss + noise) & (after < -0.9 * before))
         accept = fell | (jnp.isfinite(loss) & (after <= 0)) | (steps == 0)
 
@@ -100,7 +104,7 @@ class _Newton(Stepper):
 
     def refresh(self, now: Iterate) -> Iterate:
         def using(rows: DeviceRows) -> tuple[Array, Array]:
-            return hessian(self.problem, rows, now.position), jnp.int32(self._patience(len(rows.x)))
+            return self.problem.hessian(rows, now.position), jnp.int32(self._patience(len(rows.x)))
 
         if len(self.sample.x) == self.problem.size.rows:
             curvature, patience = using(self.sample)
@@ -115,6 +119,9 @@ class _Newton(Stepper):
         patience = jnp.where(now.steps < _USUAL_STEPS, patience, now.steps // 2)
         memory = now.memory._replace(root=root, due=now.steps + patience)
         return now._replace(gap=memory.gap, stale=jnp.array(False), memory=memory)
+
+    def gradient(self, now: Iterate) -> Position:
+        return now.memory.gradient.reshape(now.position.shape)
 
     def finish(self, now: Iterate, converged: Bool[Array, ""]) -> Iterate:
         """Take the last step too, which is so short that it needs no check."""

@@ -1,86 +1,116 @@
-"""The convex loss that the fit of a linear model minimises."""
+"""The loss that an iterative method minimises."""
 
-from typing import NamedTuple
+import abc
+from typing import Any, Protocol, Self
 
-import jax
+import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxprob.conditional.linear import Linear
-from jaxprob.conditional.links import Link
-from jaxprob.conditional.model import Conditional
-from jaxprob.data.blocks import Block, block_rows
+from jaxprob.data.blocks import block_rows
 from jaxprob.data.rows import DeviceRows
-from jaxprob.fitting.coordinates import Classes, Columns, Coordinates, Position
 from jaxprob.fitting.costs import Size
-from jaxprob.numerics.moments import Moments
-from jaxprob.numerics.safe import floored_log
-from jaxprob.numerics.sums import Sum
+from jaxprob.numerics.module import Module
 from jaxprob.numerics.tracing import epsilon
 
 Scalar = Float[Array, ""]
+Position = Float[Array, "..."]
 
 
-class Problem(NamedTuple):
-    """Minus the log posterior, as a function of a position in `coordinates`."""
+class Frame(Protocol):
+    """A linear change of coordinates under which the Hessian is near I."""
+
+    def step(self, whitened: Position) -> Position: ...
+
+    def slope(self, gradient: Position) -> Position: ...
+
+
+class Problem(Module):
+    """Minus the log posterior, as a function of a position. The null model ignores x."""
 
     rows: DeviceRows
-    link: Link
-    precisions: Float[Array, " D"]
-    coordinates: Coordinates
     class_weights: Float[Array, " K"]
-    weight: Scalar
     null_position: Position
     null_loss: Scalar
-
-    @classmethod
-    def of(cls, model: Conditional, rows: DeviceRows, summary: Moments) -> "Problem":
-        fixed, summary = jax.lax.stop_gradient((model, summary))
-        weights = summary.weight.total[:, 0]
-        free = (fixed.precisions()[-1] == 0) & (model.linear.bias is not None)
-        columns = Columns.of(fixed, summary, weights.sum())
-        classes = Classes.of(fixed, weights, free)
-        # The null model ignores x. It has the class proportions, if the intercept is free.
-        logs = floored_log(jnp.where(free, weights / weights.sum(), 1 / len(weights)))
-        levels = classes.relative(logs) * classes.live[classes.others]
-        null = levels[:, None] * columns.pivot, -(weights * logs).sum()
-        coordinates = Coordinates(columns, classes)
-        return cls(rows, model.link, model.precisions(), coordinates, weights, weights.sum(), *null)
+    convex: eqx.AbstractVar[bool]
+    smooth: eqx.AbstractVar[bool]
 
     @property
-    def size(self) -> Size:
-        return Size(len(self.rows.x), len(self.precisions), len(self.class_weights))
+    @abc.abstractmethod
+    def size(self) -> Size: ...
+
+    @abc.abstractmethod
+    def evaluate(self, position: Position, penalised: bool = True) -> tuple[Scalar, Position]:
+        """Return the loss and its gradient, from one pass."""
+
+    @abc.abstractmethod
+    def locate(self, model: Any) -> Position: ...
+
+    @abc.abstractmethod
+    def fitted(self, model: Any, position: Position) -> Any:
+        """Return the model with the parameters of a position."""
+
+    @abc.abstractmethod
+    def logits(self, position: Position, x: Float[Array, "n d"]) -> Float[Array, "K n"]: ...
+
+    @abc.abstractmethod
+    def sample(self, count: int) -> DeviceRows:
+        """Return `count` weighted rows that stand for all, or else all."""
+
+    @abc.abstractmethod
+    def hessian(self, rows: DeviceRows, position: Position) -> Float[Array, "P P"]:
+        """Return the Hessian over some rows, with any negative curvature made positive."""
+
+    @abc.abstractmethod
+    def frame(self, rows: DeviceRows, position: Position, dense: Bool[Array, ""] | bool) -> Frame:
+        """Return a cheap whitening: a matrix for the columns if `dense`, else its diagonal."""
+
+    @abc.abstractmethod
+    def certified_gap(self, gradient: Position) -> Scalar:
+        """Return a proven bound on the loss above its minimum, or inf if there is none."""
+
+    @property
+    @abc.abstractmethod
+    def unpenalised(self) -> Bool[Array, " d"]:
+        """Which columns no prior holds back."""
+
+    @property
+    @abc.abstractmethod
+    def unopposed(self) -> Bool[Array, ""]:
+        """Whether no prior holds anything back."""
+
+    @property
+    def weight(self) -> Scalar:
+        return self.class_weights.sum()
 
     @property
     def block(self) -> int:
         return block_rows(self.size.columns + self.size.classes)
 
-    @property
-    def unpenalised(self) -> Bool[Array, " d"]:
-        """Which columns no prior holds back."""
-        return (self.precisions == 0)[:-1] & (self.coordinates.columns.scales != 0)[:-1]
+    def on(self, rows: DeviceRows) -> Self:
+        return self.replace(rows=rows)
 
-    def evaluate(self, position: Position) -> tuple[Scalar, Position]:
-        """Return the loss and its gradient, from one pass."""
-        (function, coefficients), pull_back = jax.vjp(self.coordinates.centred, position)
-        centre = self.coordinates.columns.centre
-        loss, slopes = self.rows.fold(_evaluate, function, self.link, centre, block=self.block)
-        pull = self.precisions * coefficients
-        return loss.total + (pull * coefficients).sum() / 2, *pull_back((slopes, pull))
+    def arranged(self, position: Position) -> Any:
+        """Return a position as the pytree that an optimiser sees."""
+        return position
+
+    def origin(self, position: Position) -> Position:
+        """Return what an optimiser that starts at a position measures its parameters from."""
+        return position
+
+    def scale(self, loss: Scalar) -> Scalar:
+        """Return the size of a loss, against which its rounding and its gaps are judged."""
+        return jnp.maximum(jnp.abs(loss), 1e-3 * self.null_loss)
 
     def tolerances(self, loss: Scalar) -> tuple[Scalar, Scalar]:
         """Return the gap to aim for, and the gap to settle for where rounding forbids that.
 
         A gap of g nats can move a probability by √(g / 2), and rounding grows with the weight.
         """
-        weight, scale = self.weight, jnp.maximum(loss, 1e-3 * self.null_loss)
+        weight, scale = self.weight, self.scale(loss)
+        if not self.smooth:  # at a kink the gradient never vanishes
+            return 1e-5 * scale, 2e-3 * scale
+        if not self.convex:
+            return epsilon() * scale, epsilon() ** 0.5 * scale
         goal = jnp.minimum(epsilon() / 12 * scale, jnp.maximum(2e-6, 1e-12 * weight))
         return goal, jnp.minimum(100 * epsilon() * scale, jnp.maximum(5e-3, 1e-9 * weight))
-
-
-def _evaluate(function: Linear, link: Link, centre: Array, block: Block) -> tuple[Sum, Linear]:
-    def loss(function: Linear) -> Scalar:
-        return -(block.weights * link.log_prob(function(block.x - centre), block.y)).sum()
-
-    value, slopes = jax.value_and_grad(loss)(function)
-    return Sum.of(value), slopes

@@ -1,13 +1,18 @@
 """Recipes, and the model that a fit starts from."""
 
 import dataclasses
+import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxprob.classifier import Classifier
+from jaxprob.conditional.feature_map import FeatureMap
 from jaxprob.data.boundary import Data, read, read_new
 from jaxprob.data.columns import PATTERN, Declaration
 from jaxprob.data.labels import Labels
@@ -36,6 +41,15 @@ class Recipe:
     values: Any = None
     columns: Declaration | None = dataclasses.field(default=None, metadata=_STATIC)
     needs_labels: bool = dataclasses.field(default=True, metadata=_STATIC)
+    features: FeatureMap | None = None
+
+    def sized(self, schema: Schema, rows: int) -> "Recipe":
+        """Settle what its feature map needs to know of the data's shape."""
+        if self.features is None:
+            return self
+        return dataclasses.replace(
+            self, features=self.features.sized(list(schema.column_names), rows)
+        )
 
 
 @jax.tree_util.register_static
@@ -62,9 +76,28 @@ class Start(NamedTuple):
         prior = combine(*as_tuple(prior)) if as_tuple(prior) else None
         return cls(source, prior, units, _Shape(schema))
 
-    def for_em(self, gaps: int, key: PRNGKeyArray | None) -> "Start":
-        """Add a bound on the cells that a row lacks, and the seed of a random start."""
-        return self._replace(shape=_Shape(self.shape.schema, gaps), key=key)
+    def with_gaps(self, gaps: int) -> "Start":
+        """Add a bound on the cells that a row lacks."""
+        return self._replace(shape=_Shape(self.shape.schema, gaps))
+
+    def key_for(self, use: str) -> PRNGKeyArray:
+        key = jax.random.key(0) if self.key is None else self.key
+        return jax.random.fold_in(key, ("features", "weights", "batches").index(use))
+
+    @property
+    def blueprint(self) -> Any:
+        """The starting model, with shapes in place of its arrays."""
+        leaves, structure = jax.tree.flatten(self._replace(key=None))
+        return _blueprint(
+            structure, tuple((np.shape(leaf), jnp.result_type(leaf)) for leaf in leaves)
+        )
+
+    def with_features(self, rows: Any) -> tuple[Any, Any]:
+        """Return a `Conditional` whose feature map is fitted, and the rows of its features."""
+        model = self.model()
+        if isinstance(self.source, Recipe) and model.features is not None:
+            model = model.with_features(rows.resident(), self.key_for("features"))
+        return model, model.feature_rows(rows)
 
     @property
     def may_have_gaps(self) -> bool:
@@ -76,6 +109,8 @@ class Start(NamedTuple):
         source = self.source
         if isinstance(source, Recipe):
             options = dict(source.options)
+            if source.features is not None:
+                options["features"] = source.features
             model = source.build(self.shape.schema, self.units, source.values, **options)
         else:
             model = source.in_units(self.units)
@@ -85,6 +120,13 @@ class Start(NamedTuple):
             model = model.replace(prior=self.prior)
         model.check()
         return model
+
+
+@functools.lru_cache(256)
+def _blueprint(structure: Any, shapes: tuple) -> Any:
+    return jax.eval_shape(
+        Start.model, structure.unflatten(itertools.starmap(jax.ShapeDtypeStruct, shapes))
+    )
 
 
 def kind_of(source: Recipe | Classifier) -> type[Classifier]:

@@ -14,7 +14,7 @@ from jaxprob.numerics.tracing import is_traced
 
 _WARNINGS = {
     Status.NOT_CONVERGED: (
-        "The fit did not converge. Raise the method's max_steps, use a stronger prior or, for "
+        "The fit did not converge. Raise the method's max_steps or epochs, use a stronger prior or, for "
         "logistic regression, try method=jp.Newton()."
     ),
     Status.IMPRECISE: (

@@ -4,11 +4,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
-from jaxprob.conditional.links import Link
 from jaxprob.data.blocks import Block
-from jaxprob.fitting.coordinates import Coordinates, Position
 from jaxprob.fitting.loop import Outcome
-from jaxprob.fitting.problem import Problem
+from jaxprob.fitting.problem import Position, Problem
 from jaxprob.numerics.tracing import any_in_batch
 
 
@@ -23,25 +21,20 @@ def is_separated(problem: Problem, outcome: Outcome) -> Bool[Array, ""]:
 
 def _probe(problem: Problem, outcome: Outcome) -> Bool[Array, ""]:
     position, way = outcome.position, outcome.approach
-    arguments = problem.coordinates, problem.link, position, way
-    wrong, moved = problem.rows.fold(_count, *arguments, block=problem.block)
+    wrong, moved = problem.rows.fold(_count, problem, position, way, block=problem.block)
     # Past a minimum the loss rises about as steeply as it fell. Under separation it stays flat.
     behind, ahead = jax.lax.map(
         lambda sign: (problem.evaluate(position + sign * way)[1] * way).sum(), jnp.array([-1, 1])
     )
     drifting = outcome.converged & (moved > 0) & (behind < 0) & (ahead < -0.02 * behind)
-    unopposed = (problem.precisions == 0).all()
-    return drifting | (unopposed & (wrong == 0))
+    return (problem.convex & drifting) | (problem.unopposed & (wrong == 0))
 
 
 def _count(
-    coordinates: Coordinates, link: Link, position: Position, way: Position, block: Block
+    problem: Problem, position: Position, way: Position, block: Block
 ) -> tuple[Array, Array]:
     """Weigh the rows that are misclassified, and those whose odds the way changed by much."""
-    centred = block.x - coordinates.columns.centre
-    logits, earlier = (
-        link.logits(coordinates.centred(place)[0](centred)) for place in (position, position - way)
-    )
+    logits, earlier = (problem.logits(place, block.x) for place in (position, position - way))
     own = block.y == jnp.arange(len(logits))[:, None]
     margins = jnp.where(own, logits, 0).sum(0) - jnp.where(own, -jnp.inf, logits).max(0)
     moved = jnp.ptp(logits - earlier, 0) > 1

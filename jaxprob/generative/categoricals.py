@@ -114,6 +114,9 @@ class Categoricals(Discrete):
     def embed(self, x: Float[Array, "n d"], weights: Float[Array, " n"]) -> Float[Array, "n e"]:
         return indicators(self.group, x)
 
+    def count_parameters(self) -> Array:
+        return len(self.logits) * (self._known.sum() - len(self.group.levels))
+
     def keep(self, columns: np.ndarray) -> Self:
         places = np.concatenate([np.flatnonzero(self._columns == column) for column in columns])
         levels = tuple(self.group.levels[column] for column in columns)

@@ -44,6 +44,9 @@ class Discrete(Family):
     def take(self, components: Int[Array, " K"]) -> Self:
         return self.replace(logits=self.logits[components])
 
+    def count_parameters(self) -> Any:
+        return self.logits.size
+
     def keep(self, columns: np.ndarray) -> Self:
         return self.replace(logits=self.logits[:, columns])
 

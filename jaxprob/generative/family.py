@@ -89,6 +89,9 @@ class Family(Module):
         """Complete a prior with this family's default."""
 
     @abc.abstractmethod
+    def count_parameters(self) -> Any: ...
+
+    @abc.abstractmethod
     def keep(self, columns: np.ndarray) -> Self:
         """Return the marginal over some columns."""
 

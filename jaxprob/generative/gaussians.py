@@ -147,6 +147,11 @@ class Gaussians(Family):
             complete, self.means, jax.jit(Gaussians.whitening)(self), scale, gaps, relative
         )
 
+    def count_parameters(self) -> int:
+        columns = self.means.shape[1]
+        shear = 0 if self.shear is None else len(self.shear) * math.comb(columns, 2)
+        return self.means.size + self.log_scales.size + shear
+
     def keep(self, columns: np.ndarray) -> Self:
         means = self.means[:, columns]
         if self.shear is None:

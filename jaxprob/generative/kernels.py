@@ -131,6 +131,9 @@ class Kernels(Family):
         filled = (shares[:, None] * centres).sum(0).T
         return filled if keys[1] is None else self._blurred(keys[1], filled, shares.argmax(0))
 
+    def count_parameters(self) -> int:
+        raise TypeError("A kernel estimate has no count of parameters. Use jp.cross_validate.")
+
     def keep(self, columns: np.ndarray) -> Self:
         kept = self.replace(log_bandwidths=self.log_bandwidths[:, columns])
         if self.joint:

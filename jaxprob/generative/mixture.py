@@ -225,11 +225,15 @@ class Mixture(Classifier):
         return Posterior(self.components.scorer(), self.component_logs(), self.members)
 
     def allowing_gaps(self, scorer: Scorer, data: Data) -> Scorer:
-        family = self.components
-        if self.schema.groups or not isinstance(scorer, Joint) or not isinstance(family, Gaussians):
+        if self.schema.groups or not isinstance(scorer, Joint):
             return scorer
         data.allows_gaps = True
-        if not (gaps := data.gaps()):
+        return self.with_gaps(scorer, data.gaps())
+
+    def with_gaps(self, scorer: Any, gaps: int) -> Any:
+        """Extend `posterior()` or `joint()` to rows that lack up to `gaps` cells."""
+        family = self.components
+        if gaps == 0 or self.schema.groups or not isinstance(family, Gaussians):
             return scorer
         relative = isinstance(scorer, Posterior)
         return scorer.replace(
@@ -289,8 +293,12 @@ class Mixture(Classifier):
         fitted = self.replace(components=found.fitted.take(sources))
         return found._replace(fitted=fitted, log_likelihood=value)
 
-    def neutral(self, summary: Tally) -> Self:
+    def neutral(self, summary: Tally, key: PRNGKeyArray) -> Self:
         return self.replace(components=self.components.neutral(summary.components))
+
+    def count_parameters(self) -> Any:
+        fixed = len(self.classes) if self.given_proportions else 1
+        return self.members.count - fixed + self.components.count_parameters()
 
     def log_prior(self, class_weights: Float[Array, " K"]) -> Float[Array, ""]:
         shares = jnp.exp(self._by_component(jnp.zeros_like(self.logits)))

@@ -78,6 +78,9 @@ class Multinomials(Discrete):
         x = jnp.where(_is_amount(x), x, 0)
         return 4 * jnp.sqrt(divide(x, x.sum(1, keepdims=True)))
 
+    def count_parameters(self) -> int:
+        return self.logits.size - len(self.logits)
+
     def keep(self, columns: np.ndarray) -> Self:
         if len(columns) < self.logits.shape[1]:
             raise ValueError("Multinomial columns share one total: keep all of them, or none.")

@@ -123,6 +123,9 @@ class Products(Family):
     def excess_floor(self, prior: Priors, scale: Scale, shares: Float[Array, " K"]) -> Array:
         return self.parts[0].excess_floor(prior, self.groups[0].take(scale), shares)
 
+    def count_parameters(self) -> Any:
+        return sum(part.count_parameters() for part in self.parts)
+
     def keep(self, columns: np.ndarray) -> Any:
         found = [group.restricted(columns.tolist()) for group in self.groups]
         pairs = zip(self.parts, found, strict=True)

@@ -93,6 +93,9 @@ class Tables(Discrete):
     def embed(self, x: Float[Array, "n d"], weights: Float[Array, " n"]) -> Float[Array, "n e"]:
         return indicators(self.patterns.group, x)
 
+    def count_parameters(self) -> float:
+        return len(self.logits) * (float(self.patterns.cells) - 1)
+
     def keep(self, columns: np.ndarray) -> Self:
         raise TypeError("A table has no marginal or conditional model. Fit one to those columns.")
 

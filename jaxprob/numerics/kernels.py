@@ -93,7 +93,7 @@ class Points(NamedTuple):
 
         def tile_logs(values: Array, owner: Array) -> Array:
             inverse = present / smoother.bandwidths[owner][:, None]
-            return _log_kernels(values, jnp.nan_to_num(row)[:, None], inverse, smoother.kernel)
+            return log_kernels(values, jnp.nan_to_num(row)[:, None], inverse, smoother.kernel)
 
         logs = jax.vmap(tile_logs)(self.values, self.owners)[..., 0] + safe_log(self.weights)
         top = jax.ops.segment_max(jax.lax.stop_gradient(logs).max(1), self.owners, count)
@@ -111,7 +111,7 @@ class Points(NamedTuple):
         def visit(states: Any, tile: Array) -> Any:
             owner = self.owners[tile]
             inverse = present / smoother.bandwidths[owner][:, None]
-            logs = _log_kernels(self.values[tile], cells, inverse, smoother.kernel)
+            logs = log_kernels(self.values[tile], cells, inverse, smoother.kernel)
             if leave_out:
                 logs = jnp.where((logs == 0) & present.any(0), -jnp.inf, logs)
             logs += safe_log(self.weights[tile])[:, None]
@@ -173,7 +173,7 @@ def _rescaled(top: Array, logs: Float[Array, "size n"]) -> tuple[Array, Array, A
     return largest, jnp.exp(top - shift), jnp.exp(logs - shift)
 
 
-def _log_kernels(
+def log_kernels(
     points: Float[Array, "d size"], x: Float[Array, "d n"], inverse: Array, kernel: Kernel
 ) -> Float[Array, "size n"]:
     """Return the log of each product kernel, relative to its height."""

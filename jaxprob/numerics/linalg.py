@@ -73,3 +73,12 @@ def lower_factor(rows: Float[Array, "... d m"]) -> Float[Array, "... d d"]:
     """Return the Cholesky factor of rows · rowsᵀ without forming it, which loses digits."""
     lower = jnp.linalg.qr(rows.mT)[1].mT
     return lower * jnp.where(diagonal(lower) < 0, -1, 1)[..., None, :]
+
+
+def absolute(symmetric: Float[Array, "d d"]) -> Float[Array, "d d"]:
+    """Turn the sign of each negative eigenvalue, of the matrix scaled to a unit diagonal."""
+    sizes = jnp.sqrt(jnp.abs(diagonal(symmetric)))
+    scales = inverse_root(sizes**2)
+    values, vectors = jnp.linalg.eigh(symmetric * scales[:, None] * scales)
+    vectors *= sizes[:, None]
+    return symmetric - 2 * matmul(vectors * jnp.minimum(values, 0), vectors.T)

@@ -1,6 +1,5 @@
 """Reading the arguments that recipes share."""
 
-import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jaxprob.data.columns import KINDS, Declaration
 from jaxprob.data.labels import Labels
+from jaxprob.distributions.base import positive_count
 from jaxprob.numerics.safe import safe_log
 from jaxprob.numerics.tracing import is_traced
 
@@ -55,10 +55,8 @@ def read_flag(value: Any, name: str) -> bool:
 
 
 def read_count(value: Any, name: str) -> int:
-    if not isinstance(value, numbers.Integral) or not 1 <= int(value) <= MAX_COMPONENTS:
-        raise ValueError(
-            f"{name} must be a whole number from 1 to {MAX_COMPONENTS:,}, not {value!r}."
-        )
+    if positive_count(value, name) > MAX_COMPONENTS:
+        raise ValueError(f"{name} is {value:,}, over the limit of {MAX_COMPONENTS:,} components.")
     return int(value)
 
 

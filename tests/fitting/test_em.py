@@ -303,7 +303,7 @@ def test_new_settings_and_row_counts_need_no_compilation():
         (lambda: jp.fit(jp.logistic(), X, Y, method=jp.EM()), "EM cannot fit"),
         (lambda: jp.statistics(jp.mda(2), X, Y), "each row's component"),
         (lambda: jp.em_step(jp.gmm(3), X), "jp.initialize"),
-        (lambda: jp.gmm(0), "k must be a whole number"),
+        (lambda: jp.gmm(0), "k must be a positive whole number"),
         (lambda: jp.gmm(2, "round"), "covariance must be one of"),
         (lambda: jp.mixture(2, "kde"), "EM cannot fit 'kde'"),
         (lambda: jp.EM(restarts=0), "restarts must be"),

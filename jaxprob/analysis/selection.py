@@ -1,0 +1,140 @@
+"""Choosing among recipes and priors: over a grid, or by gradient."""
+
+import functools
+import itertools
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from jaxtyping import PRNGKeyArray
+
+from jaxprob.analysis.criteria import aic, bic
+from jaxprob.analysis.validation import Loss, cross_validate
+from jaxprob.distributions.base import positive
+from jaxprob.fitting.fit import fit
+from jaxprob.fitting.recipe import Recipe
+from jaxprob.numerics.status import FitWarning, Status
+
+_CRITERIA = {"aic": aic, "bic": bic}
+# A likelihood with no maximum says nothing of a model.
+_UNSOUND = Status.SINGULAR, Status.COLLAPSED, Status.EMPTY, Status.SEPARATED
+# A search by gradient keeps each setting within e to this power of its start.
+_REACH, _MAX_EVALUATIONS = 12, 60
+
+
+class Selection(NamedTuple):
+    """What was tried and how it scored, and the choice: its position, recipe, prior and `Info`."""
+
+    candidates: list[Any]
+    scores: np.ndarray
+    best: int
+    recipe: Recipe
+    prior: Any
+    info: Any
+
+    @property
+    def chosen(self) -> Any:
+        return self.candidates[self.best]
+
+
+def select(
+    recipes: Any,
+    x: Any,
+    y: Any = None,
+    *,
+    priors: Any = None,
+    start: Mapping[str, Any] | None = None,
+    by: str = "loss",
+    folds: Any = 5,
+    weights: Any = None,
+    method: Any = None,
+    loss: Loss | None = None,
+    key: PRNGKeyArray | None = None,
+) -> tuple[Any, Selection]:
+    """Return the best candidate's fit to all the rows, and a record of the search.
+
+    The candidates are each of the `recipes` with each of the `priors`. They are scored `by`
+    cross-validated "loss", or by "bic" or "aic". Or `recipes` is a function from positive settings
+    to a recipe and a prior, and the held-out loss is minimised by gradient from `start`.
+
+    >>> jp.select([jp.gmm(k) for k in (1, 2, 3)], x, by="bic")[1].best
+    1
+    >>> tune = lambda precision: (jp.logistic(), jp.L2(precision))
+    >>> bool(jp.select(tune, x, y, start={"precision": 1.0})[1].chosen["precision"] < 1)
+    True
+    """
+    if by != "loss" and by not in _CRITERIA:
+        raise ValueError(f"by must be 'loss', 'bic' or 'aic', not {by!r}.")
+    options = {"weights": weights, "method": method, "key": key}
+    validate = functools.partial(cross_validate, x=x, y=y, folds=folds, loss=loss, **options)
+
+    def score(recipe: Recipe, prior: Any) -> tuple[Any, Any]:
+        if by == "loss":
+            found = validate(recipe, prior=prior)
+            return found.loss, found.status
+        model, info = fit(recipe, x, y, prior=prior, **options)
+        return _CRITERIA[by](model, x, y, weights=weights), info.status
+
+    if callable(recipes):
+        if not start or priors is not None or by != "loss":
+            raise ValueError(
+                "A function of settings needs start=, and takes neither priors nor by."
+            )
+        candidates, results = _descend(lambda settings: score(*_pair(recipes(**settings))), start)
+    else:
+        candidates = _grid(recipes, priors, start)
+        with warnings.catch_warnings(action="ignore", category=FitWarning):  # the best is refitted
+            results = list(itertools.starmap(score, candidates))
+    scores = np.array([value for value, _ in results], float)
+    unsound = np.array([np.isin(status, _UNSOUND).any() for _, status in results]) & (by != "loss")
+    scores = np.where(np.isnan(scores) | (unsound & ~unsound.all()), np.inf, scores)
+    best = int(scores.argmin())
+    recipe, prior = _pair(recipes(**candidates[best])) if callable(recipes) else candidates[best]
+    model, info = fit(recipe, x, y, prior=prior, **options)
+    return model, Selection(candidates, scores, best, recipe, prior, info)
+
+
+def _grid(recipes: Any, priors: Any, start: Any) -> list[tuple[Recipe, Any]]:
+    if start is not None:
+        raise ValueError("start is for a function of settings, but recipes is not one.")
+    recipes = [recipes] if isinstance(recipes, Recipe) else list(recipes)
+    candidates = list(itertools.product(recipes, [None] if priors is None else priors))
+    if not candidates:
+        raise ValueError("There is nothing to select from: recipes or priors is empty.")
+    return candidates
+
+
+def _pair(candidate: Any) -> tuple[Recipe, Any]:
+    return (candidate, None) if isinstance(candidate, Recipe) else candidate
+
+
+def _descend(score: Callable[[dict], tuple], start: Mapping[str, Any]) -> tuple[list, list]:
+    """Minimise over the settings' logarithms. Return each setting that was tried, and its result."""
+    from scipy.optimize import minimize  # only users of this search pay for the import
+
+    first, unravel = ravel_pytree({name: positive(value, name) for name, value in start.items()})
+    evaluate = jax.jit(
+        jax.value_and_grad(lambda logs: score(unravel(first * jax.numpy.exp(logs))), has_aux=True)
+    )
+    tried, results = [], []
+
+    def objective(logs: np.ndarray) -> tuple[float, np.ndarray]:
+        result, slope = evaluate(logs)
+        tried.append(jax.tree.map(lambda leaf: leaf.tolist(), unravel(first * np.exp(logs))))
+        results.append(result)
+        # Relative to the first loss, the tolerances mean the same in any units.
+        unit = abs(float(results[0][0])) / 10 or 1
+        value = float(result[0]) / unit
+        return value if np.isfinite(value) else 1e6, np.nan_to_num(np.asarray(slope, float)) / unit
+
+    bounds, options = (
+        [(-_REACH, _REACH)] * first.size,
+        {"maxfun": _MAX_EVALUATIONS, "ftol": 1e-6, "gtol": 1e-3},
+    )
+    minimize(
+        objective, np.zeros(first.size), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    )
+    return tried, results

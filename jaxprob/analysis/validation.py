@@ -1,0 +1,147 @@
+"""Cross-validation, with folds as weights."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxprob.data.boundary import Data
+from jaxprob.data.labels import MISSING
+from jaxprob.fitting.fit import fit
+from jaxprob.fitting.recipe import Recipe, read_training
+from jaxprob.fitting.report import refuse_unfit
+from jaxprob.numerics.tracing import is_traced, under_transformation
+from jaxprob.objectives import log_likelihood
+from jaxprob.priors import Priors
+
+Loss = Callable[[Any, Any, Any, Any], Any]
+
+
+class Validation(NamedTuple):
+    """Each fold's mean held-out loss, its total weight and its fit's status; each row's fold."""
+
+    losses: Float[Array, " folds"]
+    weights: Float[Array, " folds"]
+    status: Array
+    folds: Any
+
+    @property
+    def loss(self) -> Float[Array, ""]:
+        """The mean loss of all the rows, each when it was held out."""
+        return (self.losses * self.weights).sum(-1) / self.weights.sum(-1)
+
+    @property
+    def standard_error(self) -> Float[Array, ""]:
+        return self.losses.std(-1, ddof=1) / self.losses.shape[-1] ** 0.5
+
+
+def cross_validate(
+    recipe: Recipe,
+    x: Any,
+    y: Any = None,
+    *,
+    folds: Any = 5,
+    weights: Any = None,
+    prior: Priors | None = None,
+    method: Any = None,
+    loss: Loss | None = None,
+    key: PRNGKeyArray | None = None,
+) -> Validation:
+    """Fit without each fold in turn, and score the fold.
+
+    `folds` is a count of shuffled, stratified folds, or each row's fold. The loss is -log p(y | x);
+    -log p(x) with no y; the squared error of a real y; or an SVM's own. Another is a function
+    `loss(model, x, y, weights)` that returns a weighted sum.
+
+    >>> round(float(jp.cross_validate(jp.lda(), x, y).loss), 1)
+    0.1
+    """
+    if not isinstance(recipe, Recipe):
+        raise TypeError(
+            f"cross_validate takes a recipe, not a {type(recipe).__name__} that has seen the rows."
+        )
+    data = read_training(recipe, x, y, weights)
+    recipe = _declared(recipe, data)
+    assigned = _deal(data, folds, key) if np.ndim(folds) == 0 else _read_folds(folds, len(data.x))
+    xp: Any = jnp if under_transformation() else np
+    weights = xp.ones(len(data.x), np.float32) if weights is None else data.weights
+    scored = (
+        weights
+        if data.y is None or not data.lacks_labels()
+        else weights * (data.schema.labels.encode(data.y) != MISSING)
+    )
+    x = data.x if data.schema.names is None else x
+
+    def hold_out(fold: Any) -> tuple:
+        held = scored * (assigned == fold)
+        model, info = fit(
+            recipe,
+            x,
+            data.y,
+            weights=weights * (assigned != fold),
+            prior=prior,
+            method=method,
+            key=key,
+        )
+        return (loss or _default_loss)(model, x, data.y, held), held.sum(), info.status
+
+    count = int(folds) if np.ndim(folds) == 0 else assigned.max() + 1
+    if xp is jnp:
+        sums, totals, status = jax.lax.map(hold_out, jnp.arange(count))
+    else:
+        sums, totals, status = map(np.array, zip(*map(hold_out, range(count)), strict=True))
+        if not totals.all():
+            raise ValueError(f"Fold {totals.argmin()} has no row to score. Use fewer folds.")
+    return Validation(sums / totals, totals, status, assigned)
+
+
+def _declared(recipe: Recipe, data: Data) -> Recipe:
+    """Fix the classes, so that a fold which lacks one still fits a model of the same shape."""
+    if recipe.classes is None:
+        data.allows_hidden = data.allows_gaps = True  # the fits themselves judge what is missing
+        refuse_unfit(data, declared=False)
+    return dataclasses.replace(recipe, classes=data.schema.labels)
+
+
+def _default_loss(model: Any, x: Any, y: Any, weights: Any) -> Any:
+    if not model.schema.labels.real:
+        return -log_likelihood(model, x, y, weights=weights, conditional=y is not None)
+    squares = model.replace(link=model.link.for_fitting())
+    return -2 * log_likelihood(squares, x, y, weights=weights) * model.link.unit**2
+
+
+def _deal(data: Data, count: Any, key: PRNGKeyArray | None) -> Any:
+    """Deal shuffled rows round the folds, one class after another."""
+    rows, labels = len(data.x), data.schema.labels
+    if not isinstance(count, int | np.integer) or not 2 <= count <= rows:
+        raise ValueError(
+            f"folds must be a count from 2 to the {rows} rows, or each row's fold; not {count!r}."
+        )
+    xp: Any = jnp if under_transformation() else np
+    order = (
+        np.random.default_rng(0).permutation(rows)
+        if key is None
+        else jax.random.permutation(key, rows)
+    )
+    strata = xp.zeros(rows, int)
+    if data.y is not None and not labels.real:
+        strata = (
+            labels.encode_on_device(data.y)
+            if is_traced(data.y)
+            else labels.encode(data.y).astype(int)
+        )
+    if data.known_weights is not None:
+        strata = xp.where(data.weights > 0, strata, len(labels))
+    order = xp.asarray(order)[xp.argsort(xp.asarray(strata)[order], stable=True)]
+    return xp.argsort(order) % count
+
+
+def _read_folds(folds: Any, rows: int) -> np.ndarray:
+    names, assigned = np.unique(np.asarray(folds), return_inverse=True)
+    if assigned.shape != (rows,) or len(names) < 2:
+        raise ValueError(f"folds must name one of two or more folds for each of the {rows} rows.")
+    return assigned
