@@ -40,3 +40,15 @@ class Workload:
         weights = np.random.default_rng(1).uniform(0.5, 1.5, len(y)).astype(np.float32)
         ours = jax.device_put(x) if self.form == "device" else x
         return ours, x, y, weights if self.form == "weights" else None
+
+
+def sklearn_fit(estimator, **options):
+    def fit(x, y, weights):
+        weighting = {} if weights is None else {"sample_weight": weights}
+        return estimator(**options).fit(x, y, **weighting)
+
+    return fit
+
+
+def disagreement(ours, theirs):
+    return np.abs(np.asarray(ours) - np.asarray(theirs)).max() / 1e-3

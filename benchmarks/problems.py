@@ -41,3 +41,11 @@ def clusters(rows, columns, classes):
         shape = np.eye(columns) + 0.5 * rng.standard_normal((columns, columns)) / columns**0.5
         x[y == label] = x[y == label] @ shape + 3.5 * rng.standard_normal(columns) / columns**0.5
     return x, y
+
+
+def graded(rows, columns, classes):
+    """Ordered levels, about equally common, of a linear score with logistic noise."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((rows, columns), np.float32)
+    latent = x @ rng.standard_normal(columns) / columns**0.5 + rng.logistic(size=rows)
+    return x, np.digitize(latent, np.quantile(latent, np.arange(1, classes) / classes))

@@ -53,9 +53,7 @@ def main():
     parser.add_argument("names", nargs="*", help="run only workloads whose name holds one of these")
     parser.add_argument("--vary", action="store_true", help="add other shapes and forms of data")
     options = parser.parse_args()
-    warnings.filterwarnings(
-        "ignore", module="sklearn|glum|scipy|torch|pomegranate|workloads|densities"
-    )
+    warnings.simplefilter("ignore")  # peers, and a single epoch, stop short on purpose
     print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}")
     print(_LINE.format("workload", "data", "ms", "peer ms", "ratio", "target", "first s", "peer"))
     agreed = []

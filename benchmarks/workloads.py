@@ -4,15 +4,14 @@ import dataclasses
 import functools
 
 import densities
+import discriminative
 import jax
 import numpy as np
 import torch
-from contest import Contest, Workload
-from glum import GeneralizedLinearRegressor
+from contest import Contest, Workload, disagreement, sklearn_fit
 from pomegranate.bayes_classifier import BayesClassifier
 from pomegranate.distributions import Normal
-from problems import blobs, correlated, discrete
-from scipy.special import log_softmax
+from problems import blobs, discrete
 from scipy.stats.sampling import DiscreteAliasUrn
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
@@ -32,19 +31,11 @@ def _pomegranate(covariance):
     return fit
 
 
-def _sklearn(estimator, **options):
-    def fit(x, y, weights):
-        weighting = {} if weights is None else {"sample_weight": weights}
-        return estimator(**options).fit(x, y, **weighting)
-
-    return fit
-
-
 _GAUSSIAN_PEERS = {
-    jp.naive_bayes: {"scikit-learn": _sklearn(GaussianNB), "pomegranate": _pomegranate("diag")},
-    jp.lda: {"scikit-learn": _sklearn(LinearDiscriminantAnalysis, solver="lsqr")},
+    jp.naive_bayes: {"scikit-learn": sklearn_fit(GaussianNB), "pomegranate": _pomegranate("diag")},
+    jp.lda: {"scikit-learn": sklearn_fit(LinearDiscriminantAnalysis, solver="lsqr")},
     jp.qda: {
-        "scikit-learn": _sklearn(QuadraticDiscriminantAnalysis),
+        "scikit-learn": sklearn_fit(QuadraticDiscriminantAnalysis),
         "pomegranate": _pomegranate("full"),
     },
 }
@@ -54,10 +45,6 @@ def _probabilities(model, x):
     if isinstance(model, BayesClassifier):
         x = torch.as_tensor(np.asarray(x))
     return model.predict_proba(x)
-
-
-def _disagreement(ours, theirs):
-    return np.abs(np.asarray(ours) - np.asarray(theirs)).max() / 1e-3
 
 
 def gaussian_fit(recipe, workload):
@@ -71,7 +58,7 @@ def gaussian_fit(recipe, workload):
     return Contest(
         lambda: jp.fit(recipe(), ours, y, weights=weights)[0],
         peers,
-        lambda *models: _disagreement(*(_probabilities(model, x[:2000]) for model in models)),
+        lambda *models: disagreement(*(_probabilities(model, x[:2000]) for model in models)),
     )
 
 
@@ -80,7 +67,7 @@ def probabilities(recipe, workload):
     ours, x, y, _ = enough.data(blobs)
     if recipe is jp.logistic:
         model = jp.fit(recipe(), ours, y, prior=jp.L2(1.0))[0]
-        fits = {"scikit-learn": _sklearn(LogisticRegression, solver="newton-cg", tol=1e-7)}
+        fits = {"scikit-learn": sklearn_fit(LogisticRegression, solver="newton-cg", tol=1e-7)}
     else:
         model, fits = jp.fit(recipe(), ours, y)[0], _GAUSSIAN_PEERS[recipe]
     peers = {
@@ -88,88 +75,14 @@ def probabilities(recipe, workload):
         for name, fit in fits.items()
     }
     return Contest(
-        functools.partial(model.predict_proba, ours[: workload.rows]), peers, _disagreement
+        functools.partial(model.predict_proba, ours[: workload.rows]), peers, disagreement
     )
 
 
-def _loss(model, x, y, weights):
-    """Minus the log posterior at precision 1, in float64."""
-    names = ("coef_", "intercept_") if hasattr(model, "coef_") else ("coefficients", "intercept")
-    slopes, intercept = (np.asarray(getattr(model, name), float) for name in names)
-    logits = np.asarray(x, float) @ np.atleast_2d(slopes).T + intercept
-    logits = np.c_[0 * logits, logits] if logits.shape[1] == 1 else logits
-    logs = log_softmax(logits, 1)[np.arange(len(y)), y]
-    return (slopes**2).sum() / 2 - (logs if weights is None else weights * logs).sum()
-
-
-def _loosest(fit, reaches):
-    """Return the fit at the loosest tolerance that reaches the optimum, or else the tightest."""
-    for tolerance in (1e-3, 1e-4, 1e-5, 1e-6, 1e-8):
-        if reaches(fit(tolerance)):
-            break
-    return functools.partial(fit, tolerance)
-
-
-def logistic_fit(workload):
-    ours, x, y, weights = workload.data(correlated)
-    # scikit-learn's softmax Hessian is singular in float32.
-    theirs = x.astype(float) if workload.classes > 2 else x
-
-    def fit():
-        return jp.fit(jp.logistic(), ours, y, weights=weights, prior=jp.L2(1.0))[0]
-
-    def sklearn(solver, tolerance):
-        return _sklearn(LogisticRegression, solver=solver, tol=tolerance)(theirs, y, weights)
-
-    def glum(tolerance):
-        alpha = 1 / (len(y) if weights is None else weights.sum())
-        model = GeneralizedLinearRegressor(
-            family="binomial", alpha=alpha, l1_ratio=0, gradient_tol=tolerance
-        )
-        return model.fit(x, y, sample_weight=weights)
-
-    def shortfall(*models):
-        return np.ptp([_loss(model, x, y, weights) for model in models]) / 0.01
-
-    solvers = ["newton-cholesky"] if workload.columns * workload.classes < 5000 else ["newton-cg"]
-    if workload.rows * workload.classes <= 20_000:
-        solvers = sorted({*solvers, "lbfgs", "newton-cg"})
-    peers = {f"scikit-learn {solver}": functools.partial(sklearn, solver) for solver in solvers}
-    if workload.classes == 2:
-        peers["glum"] = glum
-
-    def tuned(found):
-        def reaches(model):
-            return shortfall(found, model) <= 1
-
-        return {name: _loosest(peer, reaches) for name, peer in peers.items()}
-
-    return Contest(fit, tuned, shortfall)
-
-
-def many_logistic_fits(workload):
-    sets = [correlated(workload.rows, workload.columns, 2, seed) for seed in range(1000)]
-    xs, ys = map(np.stack, zip(*sets, strict=True))
-
-    @jax.jit
-    @jax.vmap
-    def fit(x, y):
-        return jp.fit(jp.logistic(classes=2), x, y, prior=jp.L2(1.0))[0]
-
-    def loop():
-        return [LogisticRegression(solver="newton-cholesky").fit(x, y) for x, y in sets]
-
-    def shortfall(models, others):
-        ours = jax.vmap(jp.Conditional.predict_proba)(models, xs)
-        return _disagreement(ours, [m.predict_proba(x) for m, x in zip(others, xs, strict=True)])
-
-    return Contest(lambda: fit(xs, ys), {"scikit-learn loop": loop}, shortfall)
-
-
 _DISCRETE_PEERS = {
-    "bernoulli": _sklearn(BernoulliNB, binarize=None),
-    "categorical": _sklearn(CategoricalNB),
-    "multinomial": _sklearn(MultinomialNB),
+    "bernoulli": sklearn_fit(BernoulliNB, binarize=None),
+    "categorical": sklearn_fit(CategoricalNB),
+    "multinomial": sklearn_fit(MultinomialNB),
 }
 
 
@@ -178,7 +91,7 @@ def discrete_fit(kind, workload):
     return Contest(
         lambda: jp.fit(jp.naive_bayes(kind), ours, y, weights=weights)[0],
         {"scikit-learn": functools.partial(_DISCRETE_PEERS[kind], x, y, weights)},
-        lambda *models: _disagreement(*(model.predict_proba(x[:2000]) for model in models)),
+        lambda *models: disagreement(*(model.predict_proba(x[:2000]) for model in models)),
     )
 
 
@@ -186,7 +99,7 @@ def discrete_probabilities(kind, workload):
     ours, x, y, _ = workload.data(functools.partial(discrete, kind))
     model, peer = jp.fit(jp.naive_bayes(kind), ours, y)[0], _DISCRETE_PEERS[kind](x, y, None)
     peers = {"scikit-learn": lambda: peer.predict_proba(x)}
-    return Contest(lambda: model.predict_proba(ours), peers, _disagreement)
+    return Contest(lambda: model.predict_proba(ours), peers, disagreement)
 
 
 def draws(workload):
@@ -232,11 +145,17 @@ WORKLOADS = [
     Workload("mixture fit", densities.whole_fit, 50_000, 8, 5),
     Workload("mixture fit, 10% missing", densities.fit_with_holes, 50_000, 8, 5),
     Workload("KDE densities", densities.kde_densities, 20_000, 8, 1, 12),
-    Workload("logistic fit", logistic_fit, 200_000, 100, 2, 5),
+    Workload("logistic fit", discriminative.logistic_fit, 200_000, 100, 2, 5),
     Workload("logistic probabilities", _of(probabilities, jp.logistic), 200_000, 100, 2),
-    Workload("softmax fit", logistic_fit, 50_000, 100, 10, 25),
-    Workload("1000 logistic fits", many_logistic_fits, 200, 10, 2, 30),
-    Workload("small logistic fit", logistic_fit, 200, 10, 2),
+    Workload("softmax fit", discriminative.logistic_fit, 50_000, 100, 10, 25),
+    Workload("ordinal fit", discriminative.ordinal_fit, 20_000, 20, 5, 50),
+    Workload("MLP epoch", discriminative.network_epoch, 50_000, 100, 10),
+    Workload("ridge fit", discriminative.ridge_fit, 200_000, 100, 2),
+    Workload("SVM fit", discriminative.svm_fit, 100_000, 50, 2),
+    Workload("kernel features", discriminative.kernel_fit, 20_000, 10, 2),
+    Workload("penalty path", discriminative.penalty_path, 20_000, 50, 2),
+    Workload("1000 logistic fits", discriminative.many_logistic_fits, 200, 10, 2, 30),
+    Workload("small logistic fit", discriminative.logistic_fit, 200, 10, 2),
     Workload("one row's probabilities", _of(probabilities, jp.logistic), 1, 10, 2),
 ]
 
@@ -255,7 +174,9 @@ def variations(workload):
     yield workload.vary(rows=rows // 10, columns=300)
     if classes > 2:
         yield workload.vary(rows=rows // 2, columns=16, classes=50)
-    weighted = "fit" in workload.name and not workload.name.startswith(("LDA", "mixture"))
+    weighted = "fit" in workload.name and not workload.name.startswith(
+        ("LDA", "mixture", "ordinal")
+    )
     for form in ("float64", "x64", "frame", "device", "weights"):
         if form != "weights" or weighted:
             yield workload.vary(form=form)

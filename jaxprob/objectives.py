@@ -34,8 +34,8 @@ def log_likelihood(
 ) -> Float[Array, ""]:
     """Return the weighted sum over rows of the model's log probability.
 
-    For a `Conditional` that is log p(y | x), or minus an SVM's loss. For a `Mixture` it is log p(x, y); or log p(y | x)
-    if `conditional`; or log p(x) for a row with no label.
+    For a `Conditional` that is log p(y | x), or minus an SVM's loss. For a `Mixture` it is
+    log p(x, y); or log p(y | x) if `conditional`; or log p(x) for a row with no label.
 
     >>> model, _ = jp.fit(jp.lda(), x, y)
     >>> bool(jp.log_likelihood(model, x, y) < jp.log_likelihood(model, x))

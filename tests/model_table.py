@@ -14,6 +14,7 @@ class Row(NamedTuple):
     """`cells` turns continuous columns into the model's own. `declared` is what a trace needs.
 
     `apart` splits each class into two clusters. A kernel estimate `maximises` no objective.
+    `answer` stands in for probabilities. Only a `symmetric` model treats all labels alike.
     """
 
     recipe: Callable
@@ -23,6 +24,11 @@ class Row(NamedTuple):
     declared: tuple = ()
     apart: float = 0
     maximises: bool = True
+    symmetric: bool = True
+    answer: str = "predict_proba"
+
+    def ask(self, model, x):
+        return getattr(model, self.answer)(x)
 
     @property
     def continuous(self):
@@ -74,6 +80,11 @@ MODELS = {
     "logistic": Row(jp.logistic, classes=2),
     "softmax": Row(jp.logistic),
     "softmax_lbfgs": Row(jp.logistic, method=jp.FullBatch()),
+    "ordinal": Row(jp.ordinal, symmetric=False),
+    "polynomial": Row(functools.partial(jp.logistic, jp.features.Polynomial(2)), classes=2),
+    "mlp": Row(functools.partial(jp.mlp, 1, "tanh"), classes=2, symmetric=False),
+    "svm": Row(jp.svm, answer="margins"),
+    "ridge": Row(lambda classes=None: jp.ridge(), symmetric=False, answer="predict"),
     "bernoulli": Row(naive_bayes("bernoulli"), cells=binary),
     "categorical": Row(naive_bayes("categorical"), cells=three_levels, declared=(("levels", 3),)),
     "multinomial": Row(naive_bayes("multinomial"), cells=counts),

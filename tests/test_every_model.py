@@ -19,20 +19,27 @@ from tests.oracles import assert_close, count_compilations
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 
 seeds = st.integers(0, 1000)
-every_model = pytest.mark.parametrize("row", MODELS.values(), ids=MODELS)
-CONTINUOUS = {name: row for name, row in MODELS.items() if row.continuous}
-continuous_models = pytest.mark.parametrize("row", CONTINUOUS.values(), ids=CONTINUOUS)
-OPTIMA = {name: row for name, row in MODELS.items() if row.maximises}
-maximising_models = pytest.mark.parametrize("row", OPTIMA.values(), ids=OPTIMA)
 
 
-def probabilities(row, x, y, query=None, **options):
+def models(where):
+    chosen = {name: row for name, row in MODELS.items() if where(row)}
+    return pytest.mark.parametrize("row", chosen.values(), ids=chosen)
+
+
+every_model = models(lambda row: True)
+continuous_models = models(lambda row: row.continuous)
+maximising_models = models(lambda row: row.maximises)
+classifiers = models(lambda row: row.answer != "predict")
+probabilistic_models = models(lambda row: row.answer == "predict_proba")
+
+
+def answers(row, x, y, query=None, **options):
     model, info = row.fit(x, y, **options)
     assert info.converged
-    return np.asarray(model.predict_proba(x if query is None else query))
+    return np.asarray(row.ask(model, x if query is None else query))
 
 
-@every_model
+@probabilistic_models
 def test_queries_agree_with_each_other(row):
     x, y = row.data()
     model, info = row.fit(x, y)
@@ -60,18 +67,19 @@ def test_jit_and_vmap_over_data_sets_match_plain_calls(row):
     @jax.vmap
     def fit_and_ask(x, y):
         model, info = row.fit_declared(x, y)
-        return model.predict_proba(x), model.predict(x), info.status
+        return row.ask(model, x), model.predict(x), info.status
 
     p, labels, status = fit_and_ask(xs, ys)
-    assert_close(p, [probabilities(row, x, y) for x, y in sets], 5e-4)
-    assert (labels == p.argmax(-1)).all()
+    assert_close(p, [answers(row, x, y) for x, y in sets], 5e-4)
+    assert (labels == (p if p.ndim == 2 else p.argmax(-1))).all()
     assert (status == jp.Status.OK).all()
 
     xs[1, 5, 0], ys[2, 7] = np.inf, 9
+    xs[2, 7] *= np.inf if row.answer == "predict" else 1  # any number is a good real y
     assert fit_and_ask(xs, ys)[2].tolist() == [0, jp.Status.BAD_INPUT, jp.Status.BAD_INPUT]
 
 
-@every_model
+@classifiers
 def test_vmap_over_weights_reports_each_member(row):
     x, y = row.data()
     fold = np.arange(len(y)) % 4 > 0
@@ -81,7 +89,7 @@ def test_vmap_over_weights_reports_each_member(row):
     assert info.status.tolist() == [0, status.ONE_CLASS, status.TOO_FEW_ROWS, status.BAD_INPUT]
     assert info.converged.tolist() == [True, False, False, False]
     first = jax.tree.map(lambda leaf: leaf[0], models)
-    assert_close(first.predict_proba(x), probabilities(row, x[fold], y[fold], x), 5e-4)
+    assert_close(row.ask(first, x), answers(row, x[fold], y[fold], x), 5e-4)
     with pytest.raises(ValueError, match="batch of models"):
         models.predict(x)
 
@@ -107,7 +115,8 @@ def test_the_fit_is_stationary_and_any_step_leaves_a_valid_model(row):
     x, y = row.data()
     model, info = row.fit(x, y)
     slope = jax.jit(jax.grad(lambda model: -jp.log_posterior(model, x, y)))(model)
-    assert max(jnp.abs(leaf).max() for leaf in jax.tree.leaves(slope)) < 1e-2
+    fitted = [part for name, part in vars(slope).items() if name != "features"]
+    assert max(jnp.abs(leaf).max() for leaf in jax.tree.leaves(fitted)) < 1e-2
 
     parameters, rest = jp.partition(model)
     optimizer = optax.chain(optax.add_noise(1.0, 0.0, key=0), optax.adamw(1.0))
@@ -115,13 +124,11 @@ def test_the_fit_is_stationary_and_any_step_leaves_a_valid_model(row):
         jp.partition(slope)[0], optimizer.init(parameters), parameters
     )
     moved = eqx.combine(optax.apply_updates(parameters, updates), rest)
-    assert_close(moved.predict_proba(x).sum(1), 1, 1e-5)
+    assert row.answer != "predict_proba" or abs(moved.predict_proba(x).sum(1) - 1).max() < 1e-5
     assert -np.inf < jp.log_posterior(moved, x, y) < info.objective
     chex.assert_trees_all_equal(moved.prior, model.prior)
 
-    assert_close(
-        jp.fit(moved, x, y, method=row.method)[0].predict_proba(x), model.predict_proba(x), 5e-4
-    )
+    assert_close(row.ask(jp.fit(moved, x, y, method=row.method)[0], x), row.ask(model, x), 5e-4)
 
 
 @maximising_models
@@ -136,7 +143,7 @@ def test_an_optimiser_takes_an_initial_model_to_the_fit(row):
         return (optax.apply_updates(state[0], updates), inner), None
 
     (parameters, _), _ = jax.lax.scan(step, (parameters, optimizer.init(parameters)), length=1500)
-    assert_close(eqx.combine(parameters, rest).predict_proba(x), probabilities(row, x, y), 2e-3)
+    assert_close(row.ask(eqx.combine(parameters, rest), x), answers(row, x, y), 2e-3)
 
 
 @every_model
@@ -144,10 +151,10 @@ def test_an_optimiser_takes_an_initial_model_to_the_fit(row):
 def test_weights_equal_repeated_rows(row, seed):
     x, y = row.data(seed=seed)
     counts = np.random.default_rng(seed).integers(0, 3, len(y))
-    repeated = probabilities(row, x.repeat(counts, 0), y.repeat(counts), x)
+    repeated = answers(row, x.repeat(counts, 0), y.repeat(counts), x)
     spoiled = np.where(counts[:, None] == 0, [np.nan, np.inf, 1e30, -7.5], x)
     labels = np.where(counts == 0, 99, y)
-    assert_close(probabilities(row, spoiled, labels, x, weights=counts), repeated, 5e-4)
+    assert_close(answers(row, spoiled, labels, x, weights=counts), repeated, 5e-4)
 
 
 @continuous_models
@@ -159,17 +166,17 @@ def test_weights_equal_repeated_rows(row, seed):
 def test_units_do_not_matter(row, seed, exponents, offsets):
     x, y = row.data(seed=seed)
     converted = (x + offsets) * 10.0 ** np.array(exponents)
-    assert_close(probabilities(row, converted, y), probabilities(row, x, y), 5e-4)
+    assert_close(answers(row, converted, y), answers(row, x, y), 5e-4)
 
 
-@every_model
+@models(lambda row: row.symmetric)
 @given(seed=seeds)
 def test_the_order_of_labels_and_rows_does_not_matter(row, seed):
     x, y = row.data(seed=seed)
     rng = np.random.default_rng(seed)
     renamed, order = rng.permutation(row.classes), rng.permutation(len(y))
-    shuffled = probabilities(row, x[order], renamed[y[order]], x)
-    assert_close(shuffled[:, renamed], probabilities(row, x, y), 5e-4)
+    shuffled = answers(row, x[order], renamed[y[order]], x)
+    assert_close(shuffled[:, renamed], answers(row, x, y), 5e-4)
 
 
 @every_model
@@ -179,12 +186,12 @@ def test_float32_matches_float64(row, seed, offset):
     if row.continuous:
         x = ((x + offset) * [1e-3, 1, 1e2, 1e5]).astype(np.float32)
     with jax.enable_x64(True):
-        exact = probabilities(row, x, y)
+        exact = answers(row, x, y)
     assert exact.dtype == np.float64
-    assert_close(probabilities(row, x, y), exact, 5e-4)
+    assert_close(answers(row, x, y), exact, 5e-4)
 
 
-@every_model
+@probabilistic_models
 def test_a_declared_class_without_rows_is_never_predicted(row):
     x, y = row.data()
     model, info = jp.fit(row.recipe(classes=row.classes + 1), x, y + 1, method=row.method)
@@ -192,7 +199,7 @@ def test_a_declared_class_without_rows_is_never_predicted(row):
     p = np.asarray(model.predict_proba(x))
     assert p[:, 0].max() < 1e-20
     if row.classes > 2:  # a third class changes what a penalty on two means
-        assert_close(p[:, 1:], probabilities(row, x, y), 5e-4)
+        assert_close(p[:, 1:], answers(row, x, y), 5e-4)
 
 
 @every_model
@@ -200,7 +207,7 @@ def test_new_data_and_row_counts_need_no_compilation(row):
     def use(rows, seed):
         x, y = row.data(rows, seed)
         model, _ = row.fit(x, y, key=keys[seed])
-        return model.predict_proba(x), model.predict(x), jp.log_posterior(model, x, y)
+        return row.ask(model, x), model.predict(x), jp.log_posterior(model, x, y)
 
     keys = list(jax.random.split(jax.random.key(0), 20))
     use(120, 0)

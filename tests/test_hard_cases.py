@@ -306,3 +306,38 @@ def test_kde_memory():
     rows = jax.ShapeDtypeStruct((100_000, 3), np.float32)
     score = jax.jit(lambda x, query: jp.fit(jp.kde(), x)[0].log_prob(query))
     assert score.lower(rows, rows).compile().memory_analysis().temp_size_in_bytes < 2**30
+
+
+def test_ordinal_default_fit():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 10))
+    y = np.digitize(x @ np.linspace(-1, 1, 10) + rng.logistic(size=400), [-1, 0, 1])
+    model = fitted(jp.ordinal(), x, y, prior=jp.Flat())
+    assert_close(jp.log_likelihood(model, x, y), -397.21, 0.01)
+
+
+def test_ordinal_tail():
+    """These counts have the cut-points -1 and 1, and a slope of 1."""
+    x, y = np.repeat([0.0, 1], 3)[:, None], np.tile([0, 1, 2], 2)
+    weights = np.diff(expit(np.array([-np.inf, -1, 1, np.inf]) - [[0], [1]])).ravel()
+    model = fitted(jp.ordinal(), x, y, weights=1000 * weights, prior=jp.Flat())
+    assert_close(model.predict_log_proba([[-50]]), [[-5.2429e-22, -49.145, -51]], 1e-3)
+
+
+def test_ordinal_nan_label():
+    x, y = blobs(60)[0], np.r_[[np.nan] * 4, np.arange(4, 60) % 3]
+    with pytest.raises(ValueError, match="y has a missing label .NaN"):
+        jp.fit(jp.ordinal(), x, y)
+
+
+def test_ordinal_unused_level():
+    x, y = blobs(90)[0], np.array([1, 2, 4])[np.arange(90) % 3]
+    p = np.asarray(fitted(jp.ordinal(classes=[1, 2, 3, 4]), x, y).predict_proba(x))
+    assert_close(p, np.insert(fitted(jp.ordinal(), x, y).predict_proba(x), 2, 0, axis=1))
+
+
+def test_mlp_early_stop_rare_class():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 4))
+    y = (rng.random(2000) < expit(x[:, 0] - 3.5)) * 1
+    assert_close(-jp.log_likelihood(fitted(jp.mlp(), x, y), x, y) / 2000, 0.16795, 0.03)

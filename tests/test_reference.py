@@ -157,19 +157,55 @@ def test_heart_disease(check, table, columns):
     for name in ("coef", "coef_precise"):
         check(f"saheart_logit_{table}_{name}", np.r_[model.intercept, model.coefficients])
     check(f"saheart_logit_{table}_loglik", jp.log_likelihood(model, x, y))
+    for name in ("se", "se_precise"):
+        check(f"saheart_logit_{table}_{name}", jp.summary(model, x, y).standard_errors)
 
 
-def test_mixture_logistic(check):
-    data = load("esl_mixture.csv", "y")
-    model = fitted(jp.logistic(), data)
+def lattice_error(model):
     axes = np.linspace(-2.6, 4.2, 69), np.linspace(-2, 2.9, 99)
     lattice = np.stack(np.meshgrid(*axes), -1).reshape(-1, 2)
     centres = pd.read_csv(DATA / "esl_mixture_means.csv")
     density = np.zeros((2, len(lattice)))
     for centre in centres.itertuples():
         density[centre.y] += multivariate_normal([centre.x1, centre.x2], 0.2).pdf(lattice)
-    wrong = np.where(model.predict(lattice) == 1, density[0], density[1])
-    check("mixture_logit_errors", [errors(model, data)[0] / 200, wrong.sum() / density.sum()])
+    return np.where(model.predict(lattice) == 1, density[0], density[1]).sum() / density.sum()
+
+
+def test_mixture_logistic(check):
+    data = load("esl_mixture.csv", "y")
+    model = fitted(jp.logistic(), data)
+    check("mixture_logit_errors", [errors(model, data)[0] / 200, lattice_error(model)])
+
+
+def test_mixture_network(check):
+    recipe, prior = jp.mlp(10, "sigmoid", standardise=False), jp.L2(0.04, intercept=True)
+    model = fitted(recipe, load("esl_mixture.csv", "y"), prior)
+    check("mixture_mlp_error_band", lattice_error(model))
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "softmax"])
+def test_housing(check, link):
+    frame, y = load("housing.csv", "Sat")
+    columns = ["Infl_Medium", "Infl_High", "Type_Apartment", "Type_Atrium", "Type_Terrace"]
+    x, weights = pd.get_dummies(frame)[[*columns, "Cont_High"]], frame.Freq
+    order = ["Low", "Medium", "High"]
+    recipe = jp.logistic() if link == "softmax" else jp.ordinal(link, classes=order)
+    model, info = jp.fit(recipe, x, y, weights=weights, prior=jp.Flat())
+    check(f"housing_{link}_deviance", -2 * info.objective)
+    if link != "softmax":
+        table = jp.summary(model, x, y, weights=weights)
+        check(f"housing_{link}_coef", table.estimates)
+        check(f"housing_{link}_se", table.standard_errors)
+
+
+def test_wine(check):
+    frame, y = load("wine_bitterness.csv", "rating")
+    x = np.c_[frame.temp == "warm", frame.contact == "yes"]
+    model = fitted(jp.ordinal(), (x, y))
+    check("wine_clm_coef", np.r_[model.coefficients, model.cutpoints])
+    check("wine_clm_se", jp.summary(model, x, y).standard_errors)
+    for name in ("loglik", "loglik_precise"):
+        check(f"wine_clm_{name}", jp.log_likelihood(model, x, y))
 
 
 def coded(frame):
@@ -232,6 +268,8 @@ def test_faithful(check, k, covariance):
     check(f"{name}_loglik", info.objective)
     check(f"{name}_weights", model.proportions[order])
     check(f"{name}_means", model.means[order])
+    if f"{name}_bic" in references():
+        check(f"{name}_bic", jp.bic(model, x))
     if k == 3:
         check(f"{name}_loglik_mclust", info.objective)
 

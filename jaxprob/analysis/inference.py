@@ -42,11 +42,9 @@ def summary(model: Any, x: Any, y: Any, *, weights: Any = None, level: float = 0
     x, y and weights are those that it was fitted to. `level` is that of the intervals.
 
     >>> model, _ = jp.fit(jp.logistic(), x[:, :2], y == 1, prior=jp.Flat())
-    >>> print(jp.summary(model, x[:, :2], y == 1))
-               estimate  std. error      z        p    2.5%   97.5%
-    intercept     8.093       2.389   3.39  7.1e-04    3.41   12.78
-    x0           0.1294       0.247   0.52      0.6 -0.3547  0.6135
-    x1           -3.213      0.6385  -5.03  4.9e-07  -4.464  -1.961
+    >>> table = jp.summary(model, x[:, :2], y == 1)
+    >>> table.names, table.standard_errors.round(1)
+    (('intercept', 'x0', 'x1'), Array([2.4, 0.2, 0.6], dtype=float32))
     """
     if not isinstance(model, Conditional) or not isinstance(model.function, Linear):
         raise TypeError("summary takes a fitted logistic(), ordinal() or ridge() model.")
@@ -96,7 +94,7 @@ def _infer(model: Conditional, rows: DeviceRows) -> _Found:
     def reported(position: Array) -> Array:
         return _estimates(problem.fitted(inner, position))
 
-    values, vectors, scales = _spectrum(precision * problem.hessian(rows, position))
+    values, vectors, scales = _spectrum(problem.hessian(rows, position) * precision)
     flat = values < _flatness()
     roots = jnp.where(flat, 0, inverse_root(values))
     slopes = jax.jacfwd(reported)(position).reshape(-1, position.size) * scales

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import PRNGKeyArray
@@ -92,12 +93,13 @@ def select(
     unsound = np.array([np.isin(status, _UNSOUND).any() for _, status in results]) & (by != "loss")
     scores = np.where(np.isnan(scores) | (unsound & ~unsound.all()), np.inf, scores)
     best = int(scores.argmin())
-    recipe, prior = _pair(recipes(**candidates[best])) if callable(recipes) else candidates[best]
+    chosen: Any = candidates[best]
+    recipe, prior = _pair(recipes(**chosen)) if callable(recipes) else chosen
     model, info = fit(recipe, x, y, prior=prior, **options)
     return model, Selection(candidates, scores, best, recipe, prior, info)
 
 
-def _grid(recipes: Any, priors: Any, start: Any) -> list[tuple[Recipe, Any]]:
+def _grid(recipes: Any, priors: Any, start: Any) -> list[Any]:
     if start is not None:
         raise ValueError("start is for a function of settings, but recipes is not one.")
     recipes = [recipes] if isinstance(recipes, Recipe) else list(recipes)
@@ -112,12 +114,12 @@ def _pair(candidate: Any) -> tuple[Recipe, Any]:
 
 
 def _descend(score: Callable[[dict], tuple], start: Mapping[str, Any]) -> tuple[list, list]:
-    """Minimise over the settings' logarithms. Return each setting that was tried, and its result."""
+    """Minimise over the settings' logarithms. Return those that were tried, and their results."""
     from scipy.optimize import minimize  # only users of this search pay for the import
 
     first, unravel = ravel_pytree({name: positive(value, name) for name, value in start.items()})
     evaluate = jax.jit(
-        jax.value_and_grad(lambda logs: score(unravel(first * jax.numpy.exp(logs))), has_aux=True)
+        jax.value_and_grad(lambda logs: score(unravel(first * jnp.exp(logs))), has_aux=True)
     )
     tried, results = [], []
 

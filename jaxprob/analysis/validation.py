@@ -24,9 +24,9 @@ Loss = Callable[[Any, Any, Any, Any], Any]
 class Validation(NamedTuple):
     """Each fold's mean held-out loss, its total weight and its fit's status; each row's fold."""
 
-    losses: Float[Array, " folds"]
-    weights: Float[Array, " folds"]
-    status: Array
+    losses: Any
+    weights: Any
+    status: Any
     folds: Any
 
     @property

@@ -32,7 +32,7 @@ class Polynomial(FeatureMap):
 
     def __call__(self, x: Float[Array, "rows d"]) -> Float[Array, "rows D"]:
         x = (x - self.centre) * self.stretch
-        products, before = [x], {(column,): column for column in range(x.shape[1])}
+        products, before = [x], {term: term[0] for term in _terms(x.shape[1], 1)}
         for degree in range(2, self.degree + 1):
             terms = _terms(x.shape[1], degree)
             heads, lasts = np.array([(before[term[:-1]], term[-1]) for term in terms]).T

@@ -134,7 +134,7 @@ class Kernel(_Whitened):
         return super().sized(columns, rows).replace(count=rows)
 
     def _with_table(self, inputs: Inputs) -> Self:
-        return self._at(inputs.rows.take(jnp.arange(self.count)).x)
+        return self._at(inputs.rows.take(jnp.arange(self.count)).whole().x)
 
 
 class Nystroem(_Whitened):

@@ -93,7 +93,7 @@ class Perceptron(Network):
 
     weights: tuple[Float[Array, "out in"], ...]
     biases: tuple[Float[Array, " out"] | None, ...]
-    activation: Callable[[Array], Array] = eqx.field(static=True)
+    activation: str | Callable[[Array], Array] = eqx.field(static=True)
     frozen: frozenset[int] = eqx.field(static=True)
 
     @classmethod
@@ -104,14 +104,16 @@ class Perceptron(Network):
         return cls(weights, biases, activation, frozen)
 
     def __call__(self, x: Float[Array, "rows d"]) -> Float[Array, "M rows"]:
+        own = self.activation
+        activation = own if callable(own) else ACTIVATIONS[own]
         for layer, (weights, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            x = einsum("ni,oi->no", self.activation(x) if layer else x, weights)
+            x = einsum("ni,oi->no", activation(x) if layer else x, weights)
             x = x if bias is None else x + bias
         return x.T
 
     @property
     def smooth(self) -> bool:
-        return len(self.weights) == 1 or self.activation in SMOOTH_ACTIVATIONS.values()
+        return len(self.weights) == 1 or self.activation in SMOOTH_ACTIVATIONS
 
     @property
     def widest(self) -> int:

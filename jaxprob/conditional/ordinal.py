@@ -123,8 +123,8 @@ def _normal_mass(level: _Interval) -> Array:
     head = log_ndtr(near)
     # The slope of log Φ is convex, so its value in the middle bounds a gap that rounding may hide.
     least = jnp.exp(log_width) * jnp.maximum(-(near + far) / 2, 0.5) * jnp.where(near < 1, 0.9, 0)
-    gap = jnp.maximum(head - log_ndtr(far), jax.lax.stop_gradient(least) + 1e-30)
-    rest = jnp.where(has_lower & has_upper, jnp.log(-jnp.expm1(-gap)), 0)
+    gap = jnp.maximum(head - log_ndtr(far), jax.lax.stop_gradient(least) + 1e-12)
+    rest = jnp.log(-jnp.expm1(-jnp.where(has_lower & has_upper, gap, 1e3)))
     return jnp.where(has_lower | has_upper, head, 0) + rest
 
 

@@ -1,6 +1,6 @@
 """Losses whose derivatives all come from automatic differentiation."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -91,10 +91,8 @@ class LinearProblem(_Charted):
         return self.chart.frame(rows, position, dense, self.weight, self.block)
 
     def certified_gap(self, gradient: Position) -> Scalar:
-        matrix, real = (
-            self.chart.matrix(gradient),
-            self.rows.y is not None and self.rows.y.dtype.kind == "f",
-        )
+        matrix = self.chart.matrix(gradient)
+        real = self.rows.y is not None and self.rows.y.dtype.kind == "f"
         if matrix.size < gradient.size or real or not self.convex:  # a link's parameters are free
             return jnp.array(jnp.inf)
         return self.chart.columns.certified_gap(matrix, self.chart.precisions)
@@ -104,7 +102,6 @@ class TreeProblem(_Charted):
     """Any model, in its own parameters. It starts where the model is."""
 
     chart: TreeChart
-    convex: ClassVar[bool] = False
 
     @classmethod
     def of(cls, chart: TreeChart, rows: DeviceRows, class_weights: Array) -> "TreeProblem":
@@ -113,6 +110,10 @@ class TreeProblem(_Charted):
         if isinstance(model, Conditional):
             null_loss = _null_loss(model, *model.link.neutral(weights), weights)
         return cls(rows, weights, chart.locate(model), null_loss, chart)
+
+    @property
+    def convex(self) -> bool:
+        return False
 
     @property
     def smooth(self) -> bool:

@@ -24,6 +24,7 @@ from jaxprob.generative.mixture import Mixture
 from jaxprob.numerics.linalg import matmul
 from jaxprob.numerics.module import Module
 from jaxprob.objectives import partition, weighted_log_prob
+from jaxprob.priors import Priors
 
 
 class Chart(Module):
@@ -114,10 +115,11 @@ class LinearChart(Chart):
 class TreeChart(Chart):
     """The leaves that an optimiser may move, each in multiples of its entry in `sizes`.
 
-    The rows of a generative model lack up to `gaps` cells.
+    The rows of a generative model lack up to `gaps` cells. `prior` stands in for the model's.
     """
 
     model: Classifier
+    prior: Priors
     sizes: Any
     conditional: bool = eqx.field(static=True)
     gaps: int = eqx.field(static=True)
@@ -128,7 +130,7 @@ class TreeChart(Chart):
     ) -> "TreeChart":
         """A mean is the only parameter that has units. If `scaled`, it goes by its spread."""
         if not (scaled and isinstance(model, Mixture)):
-            return cls(model, 1.0, conditional, gaps)
+            return cls(model, model.prior, 1.0, conditional, gaps)
 
         def size(path: Any, leaf: Array, sensitivity: Array) -> Array:
             return jnp.ones_like(leaf) / (sensitivity if path[-1].name == "means" else 1)
@@ -136,10 +138,10 @@ class TreeChart(Chart):
         family = jax.lax.stop_gradient(model.components)
         sizes = jax.tree.map(jnp.ones_like, model)
         sizes = sizes.replace(components=jax.tree.map_with_path(size, family, family.sensitivity()))
-        return cls(model, ravel_pytree(partition(sizes)[0])[0], conditional, gaps)
+        return cls(model, model.prior, ravel_pytree(partition(sizes)[0])[0], conditional, gaps)
 
     def row_loss(self, position: Position, block: Block) -> Scalar:
-        model = self.fitted(self.model, position)
+        model = self._at(position)
         if not isinstance(model, Mixture):
             return -weighted_log_prob(model.scorer(), block)
         if self.conditional:
@@ -149,13 +151,13 @@ class TreeChart(Chart):
         return -model.members.assign(joint.components(block.x), levels, block)[0]
 
     def penalty(self, position: Position, class_weights: Array) -> Scalar:
-        model = self.fitted(self.model, position)
+        model = self._at(position)
         if isinstance(model, Mixture) and not self.conditional:
             return -model.fixed_prior(class_weights[model.members.owners])
         return -model.log_prior(class_weights)
 
     def logits(self, position: Position, x: Float[Array, "n d"]) -> Float[Array, "K n"]:
-        return self.fitted(self.model, position).scorer()(x)
+        return self._at(position).scorer()(x)
 
     def locate(self, model: Classifier) -> Position:
         return ravel_pytree(partition(model)[0])[0] / self.sizes
@@ -165,6 +167,9 @@ class TreeChart(Chart):
 
     def arranged(self, position: Position) -> Any:
         return ravel_pytree(partition(self.model)[0])[1](position)
+
+    def _at(self, position: Position) -> Any:
+        return self.fitted(self.model, position).replace(prior=self.prior)
 
 
 class _ColumnFrame(NamedTuple):

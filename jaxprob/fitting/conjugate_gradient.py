@@ -23,11 +23,11 @@ def conjugate_gradient() -> Any:
     """
     import optax  # only users of optimisers pay for the import
 
-    def init(parameters: Any) -> _Previous:
-        return _Previous(optax.tree.zeros_like(parameters), optax.tree.zeros_like(parameters))
+    def init(params: Any) -> _Previous:
+        return _Previous(optax.tree.zeros_like(params), optax.tree.zeros_like(params))
 
-    def update(slope: Any, last: Any, params: Any = None) -> tuple[Any, _Previous]:
-        dot = optax.tree.vdot
+    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, _Previous]:
+        slope, last, dot = updates, state, optax.tree.vdot
         rise = dot(slope, optax.tree.sub(slope, last.slope))
         kept = jnp.maximum(divide(rise, jnp.asarray(dot(last.slope, last.slope))), 0)
         kept *= kept * dot(slope, last.direction) < dot(slope, slope) / 2

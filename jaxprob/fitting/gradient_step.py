@@ -54,17 +54,17 @@ def gradient_step(
         raise ValueError("y is missing: this objective needs a label for each row of x.")
     data = read(x, y, weights, model.schema)
     data.allows_gaps, data.allows_hidden = generative, generative and not conditional
-    own = model.replace(prior=Flat() if penalty is None else L2(penalty))
-    chart = TreeChart.of(own, bool(conditional), data.gaps() if generative else 0, scaled=False)
+    chart = TreeChart.of(model, bool(conditional), data.gaps() if generative else 0, scaled=False)
+    chart = chart.replace(prior=Flat() if penalty is None else L2(penalty))
     stepped, state, objective = _step(chart, optimizer, state, data.rows(model.units).resident())
     if not is_traced(objective) and np.isnan(np.asarray(objective)):
         raise data.blame()
-    return stepped.replace(prior=model.prior), state, objective
+    return stepped, state, objective
 
 
 @jax.jit(static_argnums=1)
 def _step(chart: TreeChart, optimizer: Any, state: Any, rows: DeviceRows) -> tuple:
-    chart.model.check()
+    chart.model.replace(prior=chart.prior).check()
     block, classes = rows.whole(), len(chart.model.classes)
     weight = block.lenient_weights.sum()
     shares = block.lenient_weights / jnp.where(weight == 0, 1, weight)

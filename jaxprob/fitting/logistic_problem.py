@@ -1,6 +1,6 @@
 """The loss of logistic regression, whose curvature has a closed form."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -26,8 +26,6 @@ class LogisticProblem(Problem):
     link: Link
     precisions: Float[Array, " D"]
     coordinates: Coordinates
-    convex: ClassVar[bool] = True
-    smooth: ClassVar[bool] = True
 
     @classmethod
     def of(cls, model: Conditional, rows: DeviceRows, summary: Moments) -> "LogisticProblem":
@@ -86,7 +84,7 @@ class LogisticProblem(Problem):
         columns, classes = self.coordinates
         outputs = jnp.zeros((len(classes.gauge), gradient.shape[1]))
         to_outputs = jax.vjp(lambda each: classes.relative(self.link.logits(each)), outputs)[1]
-        return columns.certified_gap(*to_outputs(gradient), self.precisions)
+        return columns.certified_gap(to_outputs(gradient)[0], self.precisions)
 
 
 def _evaluate(function: Linear, link: Link, centre: Array, block: Block) -> tuple[Sum, Linear]:

@@ -3,7 +3,6 @@
 import abc
 from typing import Any, Protocol, Self
 
-import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
@@ -32,8 +31,14 @@ class Problem(Module):
     class_weights: Float[Array, " K"]
     null_position: Position
     null_loss: Scalar
-    convex: eqx.AbstractVar[bool]
-    smooth: eqx.AbstractVar[bool]
+
+    @property
+    def convex(self) -> bool:
+        return True
+
+    @property
+    def smooth(self) -> bool:
+        return True
 
     @property
     @abc.abstractmethod

@@ -14,8 +14,8 @@ from jaxprob.numerics.tracing import is_traced
 
 _WARNINGS = {
     Status.NOT_CONVERGED: (
-        "The fit did not converge. Raise the method's max_steps or epochs, use a stronger prior or, for "
-        "logistic regression, try method=jp.Newton()."
+        "The fit did not converge. Raise the method's max_steps or epochs, use a stronger prior "
+        "or, for a linear model, try method=jp.Newton()."
     ),
     Status.IMPRECISE: (
         "The fit is imprecise: columns of x are so nearly collinear or constant, or their values "

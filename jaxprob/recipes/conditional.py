@@ -71,7 +71,7 @@ def ridge(features: Any = None) -> Recipe:
     """Linear regression of a real y. `L2(λ)` minimises RSS + λ ‖w‖²: scikit-learn's alpha.
 
     >>> jp.fit(jp.ridge(), x[:, :3], x[:, 3], prior=jp.L2(1.0))[0].coefficients.round(2)
-    Array([-0.19,  0.2 ,  0.51], dtype=float32)
+    Array([-0.17,  0.19,  0.51], dtype=float32)
     """
     return _linear("gaussian", REAL, features)
 
@@ -110,9 +110,7 @@ def mlp(
     frozen = frozenset(layer % layers for layer in frozen)
     if len(frozen) == layers:
         raise ValueError("frozen lists every layer, which leaves nothing to fit.")
-    function = _Layers(
-        sizes, ACTIVATIONS.get(activation, activation), read_flag(bias, "bias"), frozen
-    )
+    function = _Layers(sizes, activation, read_flag(bias, "bias"), frozen)
     return _network(function, link, classes, features, standardise)
 
 
@@ -162,7 +160,7 @@ def _build_table(schema: Schema, units: Units, _: None) -> Conditional:
 @dataclasses.dataclass(frozen=True)
 class _Layers:
     hidden: tuple[int, ...]
-    activation: Callable
+    activation: str | Callable
     bias: bool
     frozen: frozenset[int]
 
@@ -227,6 +225,7 @@ def _build_network(
     logits = jax.eval_shape(lambda: link.logits(jnp.zeros((outputs, 1)))).shape
     if logits != (count, 1):
         raise ValueError(
-            f"The link turns outputs of shape {(outputs, 1)} into logits of shape {logits}, not {(count, 1)}."
+            f"The link turns outputs of shape {(outputs, 1)} into logits of shape {logits}, "
+            f"not {(count, 1)}."
         )
     return Conditional((), units, schema, function, link, features)

@@ -53,7 +53,8 @@ def build_link(request: Any, labels: Labels, units: Units) -> Link:
         numeric = all(isinstance(label, numbers.Real) for label in labels.values)
         if not (request.declared or numeric):
             raise ValueError(
-                f"The labels {labels} have no order of their own. Declare it, lowest first, with classes=."
+                f"The labels {labels} have no order of their own. Declare it, lowest first, "
+                "with classes=."
             )
         return OrdinalLink.even(len(labels), request.noise)
     if units.target is not None:
