@@ -158,9 +158,22 @@ def kernel_fit(workload):
     length, count = workload.columns**0.5, min(300, workload.rows)
     recipe = jp.logistic(jp.features.Nystroem(count, length))
 
-    def sklearn(solver):
+    def sklearn(solver, tolerance):
         features = Nystroem(gamma=0.5 / length**2, n_components=count, random_state=0)
-        return make_pipeline(features, LogisticRegression(solver=solver)).fit(x, y)
+        classifier = LogisticRegression(solver=solver, tol=tolerance, max_iter=1000)
+        return make_pipeline(features, classifier).fit(x, y)
+
+    def loss(pipeline):
+        return _loss(pipeline[1], pipeline[0].transform(x), y, None)
+
+    def tuned(_):
+        least = loss(sklearn("newton-cholesky", 1e-8))
+        return {
+            f"scikit-learn {solver}": _loosest(
+                functools.partial(sklearn, solver), lambda found: loss(found) < least + 0.01
+            )
+            for solver in ("lbfgs", "newton-cholesky")
+        }
 
     def shortfall(*models):
         losses = [log_loss(y, np.asarray(model.predict_proba(x))) for model in models]
@@ -168,7 +181,7 @@ def kernel_fit(workload):
 
     return Contest(
         lambda: jp.fit(recipe, ours, y, prior=jp.L2(1.0))[0],
-        {f"scikit-learn {s}": functools.partial(sklearn, s) for s in ("lbfgs", "newton-cholesky")},
+        tuned,
         shortfall,
     )
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxprob.classifier import Classifier, Estimate, Scorer, Scores
-from jaxprob.conditional.feature_map import FeatureMap, Inputs
+from jaxprob.conditional.feature_map import Checked, FeatureMap, Inputs
 from jaxprob.conditional.function import Function, Linked
 from jaxprob.conditional.linear import Linear, precisions
 from jaxprob.conditional.links import GaussianLink, Link
@@ -36,7 +36,7 @@ class Conditional(Classifier):
 
     function: Function
     link: Link
-    features: FeatureMap | None = None
+    features: Checked | None = None
 
     @property
     @jax.jit
@@ -161,6 +161,8 @@ class Conditional(Classifier):
         """Return the rows that `inner` models."""
         if self.features is None:
             return rows
+        if isinstance(self.function, Network) and len(self.features.maps) == 1:
+            return rows.resident()._replace(features=self.features)  # standardising is cheap
         return rows.resident().through(self.features, self.inner.schema.columns)
 
     def collect(self, rows: Rows) -> Any:

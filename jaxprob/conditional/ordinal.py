@@ -9,17 +9,20 @@ from jax.scipy.special import log_ndtr, logit, ndtri
 from jaxtyping import Array, Bool, Float
 
 from jaxprob.conditional.links import Link, log_sigmoid
-from jaxprob.numerics.reductions import total
+from jaxprob.numerics.linalg import matmul
 from jaxprob.numerics.safe import LOGIT_FLOOR
 from jaxprob.numerics.tracing import epsilon
 
 
 class _Interval(NamedTuple):
-    """A level's stretch of the latent noise. An end that it lacks holds a harmless number."""
+    """A level's stretch of the latent noise. An end that it lacks holds a harmless number.
+
+    `log_share` is log(1 - exp(-width)), or 0 for a level with one end.
+    """
 
     lower: Array
     upper: Array
-    log_width: Array
+    log_share: Array
     has_lower: Bool[Array, "..."]
     has_upper: Bool[Array, "..."]
 
@@ -55,15 +58,11 @@ class OrdinalLink(Link):
         return jnp.where(self.present[:, None] > 0.5, logs, LOGIT_FLOOR + 0 * outputs)
 
     def log_prob(self, outputs: Float[Array, "1 n"], y: Array) -> Float[Array, " n"]:
-        own = y == jnp.arange(len(self.present))[:, None]
-
-        def pick(values: Array) -> Array:  # a gather's gradient is a scatter, which is slower
-            if values.dtype == bool:
-                return values[y]
-            return total(jnp.where(own, values[:, None], 0))
-
-        logs = self._log_mass(_Interval(*map(pick, self._levels())), outputs[0])
-        return jnp.where((self.present > 0.5)[y], logs, LOGIT_FLOOR)
+        # A gather would do, but its gradient is a scatter, which is slower than a product.
+        own = jax.nn.one_hot(y, len(self.present), axis=0)
+        picked = matmul(jnp.stack([*self._levels(), self.present]), own)
+        level = _Interval(*picked[:3], *(picked[3:5] > 0.5))
+        return jnp.where(picked[5] > 0.5, self._log_mass(level, outputs[0]), LOGIT_FLOOR)
 
     def neutral(self, class_weights: Float[Array, " K"]) -> tuple[Self, Float[Array, " 1"]]:
         below = (jnp.cumsum(class_weights) / class_weights.sum())[:-1]
@@ -98,7 +97,8 @@ class OrdinalLink(Link):
         logs = jnp.where(self._inner, logs.clip(-30, 30), 0)
         widths = jnp.exp(logs) * self._inner
         upper = jnp.cumsum(widths, -1)
-        return _Interval(upper - widths, upper, logs, *self._ends)
+        shares = jnp.where(self._inner, _log_hazard_share(logs), 0)
+        return _Interval(upper - widths, upper, shares, *self._ends)
 
     def _log_mass(self, level: _Interval, outputs: Array) -> Array:
         moved = level._replace(lower=level.lower - outputs, upper=level.upper - outputs)
@@ -106,36 +106,30 @@ class OrdinalLink(Link):
 
 
 def _logistic_mass(level: _Interval) -> Array:
-    lower, upper, log_width, has_lower, has_upper = level
-    between = jnp.where(has_lower & has_upper, _log_hazard_share(log_width), 0)
-    return (
-        jnp.where(has_lower, log_sigmoid(-lower), 0)
-        + jnp.where(has_upper, log_sigmoid(upper), 0)
-        + between
-    )
+    above = jnp.where(level.has_lower, log_sigmoid(-level.lower), 0)
+    return above + jnp.where(level.has_upper, log_sigmoid(level.upper), 0) + level.log_share
 
 
 def _normal_mass(level: _Interval) -> Array:
     """Reflect an interval into the lower tail, where the two ends' masses do not cancel."""
-    lower, upper, log_width, has_lower, has_upper = level
+    lower, upper, log_share, has_lower, has_upper = level
     flip = ~has_upper | (has_lower & (lower + upper > 0))
     near, far = jnp.where(flip, -lower, upper), jnp.where(flip, -upper, lower)
     head = log_ndtr(near)
     # The slope of log Φ is convex, so its value in the middle bounds a gap that rounding may hide.
-    least = jnp.exp(log_width) * jnp.maximum(-(near + far) / 2, 0.5) * jnp.where(near < 1, 0.9, 0)
+    least = jnp.exp(log_share) * jnp.maximum(-(near + far) / 2, 0.5) * jnp.where(near < 1, 0.9, 0)
     gap = jnp.maximum(head - log_ndtr(far), jax.lax.stop_gradient(least) + 1e-12)
     rest = jnp.log(-jnp.expm1(-jnp.where(has_lower & has_upper, gap, 1e3)))
     return jnp.where(has_lower | has_upper, head, 0) + rest
 
 
 def _gumbel_mass(level: _Interval) -> Array:
-    lower, upper, log_width, has_lower, has_upper = level
-    log_hazard = upper + jnp.where(has_lower, _log_hazard_share(log_width), 0)
+    lower, upper, log_share, has_lower, has_upper = level
     # Far out, a straight line stands in for an exponential that would overflow.
     capped = jnp.minimum(lower, 40)
     survives = -jnp.exp(capped) * (1 + (lower - capped))
     return jnp.where(has_lower, survives, 0) + jnp.where(
-        has_upper, _log_hazard_share(log_hazard), 0
+        has_upper, _log_hazard_share(upper + log_share), 0
     )
 
 

@@ -70,6 +70,12 @@ def padded_block_rows(capacity: int, block: int, width: int) -> int:
     return min(capacity, block, max(1024, power_of_two(capacity) // parts))
 
 
+def rounded_up(count: int, steps: int) -> int:
+    """Round up to one of `steps` sizes between each power of two and the next."""
+    step = max(power_of_two(count) // steps, 1)
+    return -(-count // step) * step
+
+
 def power_of_two(count: int) -> int:
     """Round down to a power of two."""
     return 1 << (max(count, 1).bit_length() - 1)

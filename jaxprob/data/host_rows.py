@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from jaxprob.data.blocks import block_rows, chunk_rows, padded_rows
+from jaxprob.data.blocks import block_rows, chunk_rows, padded_rows, rounded_up
 from jaxprob.data.columns import recode
 from jaxprob.data.rows import DeviceRows, Window
 from jaxprob.data.schema import Schema
@@ -71,8 +71,12 @@ class HostRows:
             return program(self, *args)
         return self.resident().run(program, *args)
 
-    def resident(self) -> DeviceRows:
-        return self._chunk(0, padded_rows(len(self.x), chunk_rows(self.x.shape[1])))
+    def resident(self, snug: bool = False) -> DeviceRows:
+        count = len(self.x)
+        capacity = padded_rows(count, chunk_rows(self.x.shape[1]))
+        if snug and capacity > 256:
+            capacity = min(capacity, rounded_up(count, 2))
+        return self._chunk(0, capacity)
 
     def _chunks(self, most: int, windows: bool = False) -> Iterator[tuple[int, DeviceRows]]:
         capacity = min(padded_rows(len(self.x), most), most)

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 # Zero times a square of anything smaller is still zero.
 _HARMLESS = 2.0**30
-_STORED_FEATURES = 2**25
+_STORED_FEATURES = 2**26
 
 
 class Rows(Protocol):
@@ -43,8 +43,11 @@ class Rows(Protocol):
         """Call `program(rows, *args)`, as one compiled program if the rows fit in one."""
         ...
 
-    def resident(self) -> "DeviceRows":
-        """Return all the rows on the device, for a loop that passes over them often."""
+    def resident(self, snug: bool = False) -> "DeviceRows":
+        """Return all the rows on the device, for a loop that passes over them often.
+
+        If `snug`, they get less padding, at the price of compiling for more sizes.
+        """
         ...
 
 
@@ -90,7 +93,7 @@ class DeviceRows(NamedTuple):
     def run(self, program: Callable[..., T], *args: Any) -> T:
         return _run(program, self, args)
 
-    def resident(self) -> "DeviceRows":
+    def resident(self, snug: bool = False) -> "DeviceRows":
         return self
 
     def take(self, rows: Int[Array, " m"], factors: ArrayLike = 1) -> "DeviceRows":

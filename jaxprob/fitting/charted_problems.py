@@ -15,7 +15,7 @@ from jaxprob.data.rows import DeviceRows
 from jaxprob.fitting.charts import Chart, LinearChart, TreeChart
 from jaxprob.fitting.coordinates import Columns
 from jaxprob.fitting.costs import Size
-from jaxprob.fitting.curvature import sample_rows
+from jaxprob.fitting.curvature import products_block, sample_rows
 from jaxprob.fitting.problem import Frame, Position, Problem, Scalar
 from jaxprob.numerics.linalg import absolute
 from jaxprob.numerics.moments import Moments
@@ -34,9 +34,12 @@ class _Charted(Problem):
         return loss.total + penalty, gradient + pull
 
     def hessian(self, rows: DeviceRows, position: Position) -> Float[Array, "P P"]:
-        block = min(self.block, block_rows(4 * position.size * self.size.classes))
-        own = rows.fold(_hessian, self.chart, position, block=block)
+        own = rows.fold(_hessian, self.chart, position, block=self.hessian_block)
         return absolute(own + jax.hessian(self.chart.penalty)(position, self.class_weights))
+
+    @property
+    def hessian_block(self) -> int:
+        return min(self.block, block_rows(8 * self.null_position.size))
 
     def locate(self, model: Any) -> Position:
         return self.chart.locate(model)
@@ -75,6 +78,10 @@ class LinearProblem(_Charted):
     @property
     def size(self) -> Size:
         return Size(len(self.rows.x), len(self.chart.precisions), self.chart.outputs + 1)
+
+    @property
+    def hessian_block(self) -> int:
+        return products_block(self.chart.outputs, self.size.columns)
 
     @property
     def unpenalised(self) -> Bool[Array, " d"]:
@@ -180,4 +187,4 @@ def _evaluate(chart: Chart, position: Position, block: Block) -> tuple[Sum, Posi
 
 
 def _hessian(chart: Chart, position: Position, block: Block) -> Float[Array, "P P"]:
-    return jax.hessian(chart.row_loss)(position, block)
+    return chart.row_hessian(position, block)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
@@ -18,10 +19,10 @@ from jaxprob.conditional.model import Conditional
 from jaxprob.data.blocks import Block
 from jaxprob.data.rows import DeviceRows
 from jaxprob.fitting.coordinates import Columns
-from jaxprob.fitting.curvature import weighted_products, whiten_columns
+from jaxprob.fitting.curvature import as_blocks, weighted_products, whiten_columns
 from jaxprob.fitting.problem import Frame, Position, Scalar
 from jaxprob.generative.mixture import Mixture
-from jaxprob.numerics.linalg import matmul
+from jaxprob.numerics.linalg import einsum, matmul
 from jaxprob.numerics.module import Module
 from jaxprob.objectives import partition, weighted_log_prob
 from jaxprob.priors import Priors
@@ -30,6 +31,9 @@ from jaxprob.priors import Priors
 class Chart(Module):
     @abc.abstractmethod
     def row_loss(self, position: Position, block: Block) -> Scalar: ...
+
+    def row_hessian(self, position: Position, block: Block) -> Float[Array, "P P"]:
+        return jax.hessian(self.row_loss)(position, block)
 
     @abc.abstractmethod
     def penalty(self, position: Position, class_weights: Array) -> Scalar: ...
@@ -55,6 +59,31 @@ class LinearChart(Chart):
     def row_loss(self, position: Position, block: Block) -> Scalar:
         centred = block._replace(x=block.x - self.columns.centre)
         return -weighted_log_prob(self._linked(position), centred)
+
+    def row_hessian(self, position: Position, block: Block) -> Float[Array, "P P"]:
+        """Differentiate the link alone, and carry its curvature to the columns by products."""
+        count, size = self.outputs, self.matrix(position).size
+        y = block.y if block.target is None else block.target
+        outputs = self._split(position)[0](block.x - self.columns.centre)
+
+        def loss(outputs: Array, own: Array) -> Scalar:
+            link = self._split(jnp.concatenate([position[:size], own]))[1]
+            return -(block.weights * link.log_prob(outputs, y)).sum()
+
+        def slopes(change: Array) -> tuple[Array, Array]:
+            moved = outputs + change[:count, None], position[size:] + change[count:]
+            return jax.grad(loss, (0, 1))(*moved)
+
+        def along(change: Array) -> tuple[Array, Array]:
+            return jax.jvp(slopes, (0 * change,), (change,))[1]
+
+        by_row, own = jax.vmap(along)(jnp.eye(count + position.size - size))
+        design = self.columns.design(block.x)
+        first, second = np.triu_indices(count)
+        main = as_blocks(weighted_products(by_row[first, second], design), count)
+        main = main.transpose(0, 2, 1, 3).reshape(size, size)
+        crossed = einsum("lmn,nj->lmj", by_row[count:], design).reshape(len(own) - count, size)
+        return jnp.block([[main, crossed.T], [crossed, own[count:]]])
 
     def penalty(self, position: Position, class_weights: Array) -> Scalar:
         coefficients, _ = self.columns.coefficients(self.matrix(position))

@@ -1,5 +1,6 @@
 """The Hessian of a linear model's loss, and a cheap stand-in for it."""
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -36,15 +37,24 @@ def hessian(
     problem: "LogisticProblem", rows: DeviceRows, position: Position
 ) -> Float[Array, "P P"]:
     (others, columns), coordinates = position.shape, problem.coordinates
-    first, second = np.triu_indices(others)
-    block = block_rows(len(first) + columns * min(len(first), columns))
+    block = products_block(others, columns)
     products = rows.fold(_pair_products, coordinates, problem.link, position, block=block)
-    pair = np.zeros((others, others), int)
-    pair[first, second] = pair[second, first] = np.arange(len(first))
     own, shared = coordinates.columns.penalty(problem.precisions)
     penalty = from_diagonal(own) + shared[:, None] * shared
-    blocks = products[pair] + _class_penalty(problem)[:, :, None, None] * penalty
+    blocks = as_blocks(products, others) + _class_penalty(problem)[:, :, None, None] * penalty
     return blocks.transpose(0, 2, 1, 3).reshape(position.size, position.size)
+
+
+def products_block(outputs: int, columns: int) -> int:
+    pairs = math.comb(outputs + 1, 2)
+    return block_rows(pairs + columns * min(pairs, columns))
+
+
+def as_blocks(products: Float[Array, "pairs D D"], outputs: int) -> Float[Array, "M M D D"]:
+    """Spread the products of an upper triangle's pairs of outputs over both triangles."""
+    pair = np.zeros((outputs, outputs), int)
+    pair[np.triu_indices(outputs)] = np.arange(len(products))
+    return products[np.maximum(pair, pair.T)]
 
 
 class Kronecker(NamedTuple):

@@ -181,8 +181,8 @@ def _initial(data: Data, rows: Rows, start: Start) -> Any:
         status = info.status
     elif _is_hidden(start, data, look=True):
         model, status = first_start(rows.resident(), _for_em(start, data))
-    elif getattr(start.blueprint, "features", None) is not None:
-        model, status = rows.resident().run(_initialize, start)
+    elif start.has_features:
+        model, status = rows.resident(snug=True).run(_initialize, start)
     else:
         model, status = rows.run(_initialize, start)
     report(status, data, model)

@@ -53,7 +53,7 @@ class Iterative(Method):
 
     def run(self, rows: Rows, start: Start, progress: bool) -> tuple[Any, Info]:
         program = _fit_mixture if isinstance(start.source, Mixture) else _fit_conditional
-        return program(self, rows.resident(), start, progress)
+        return program(self, rows.resident(snug=start.has_features), start, progress)
 
 
 class Converging(Iterative):

@@ -35,7 +35,7 @@ class _Solved(NamedTuple):
 
 def fit_least_squares(rows: Rows, start: Start) -> tuple[Conditional, Info]:
     """Take one pass; and a second, on whitened rows, if the columns are nearly collinear."""
-    rows = rows.resident() if start.blueprint.features is not None else rows
+    rows = rows.resident(snug=True) if start.has_features else rows
     first = rows.run(_first_pass, start)
     return branch(first.rough, lambda: rows.run(_second_pass, first), lambda: first[:2])
 

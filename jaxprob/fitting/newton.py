@@ -24,7 +24,7 @@ class Newton(Converging):
     """Damped Newton steps, until the Newton decrement shows that the optimum is reached.
 
     The gradient is always exact. A large problem takes its Hessian from a sample of the rows for
-    as long as that works, and a costly Hessian serves several steps, with BFGS corrections.
+    as long as that works, and each Hessian serves several steps, with BFGS corrections.
     With `gap`, it stops as soon as the objective is proven to be that near its maximum.
 
     >>> model, info = jp.fit(jp.logistic(), x, y, method=jp.Newton(max_steps=50))
@@ -130,7 +130,7 @@ class _Newton(Stepper):
         return now._replace(position=position, loss=now.loss - memory.length * now.gap)
 
     def _patience(self, rows: int) -> int:
-        """Return the count of steps that cost as much as a Hessian from so many rows."""
+        """Return the count of steps that cost as much as a Hessian from so many rows, or a few."""
         size = self.problem.size
-        least = 1 if len(self.sample.x) == size.rows else 3  # corrections also mend sampling error
-        return min(max(round(size._replace(rows=rows).hessian / size.gradient), least), 10)
+
+        return min(max(round(size._replace(rows=rows).hessian / size.gradient), 3), 10)

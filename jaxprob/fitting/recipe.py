@@ -100,6 +100,10 @@ class Start(NamedTuple):
         return model, model.feature_rows(rows)
 
     @property
+    def has_features(self) -> bool:
+        return getattr(self.source, "features", None) is not None
+
+    @property
     def may_have_gaps(self) -> bool:
         # Categorical columns skip a missing cell at no cost.
         return bool(self.shape.schema.kinds - {"categorical", PATTERN})

@@ -14,7 +14,7 @@ _SHORT = 8
 
 def total(values: Array, axis: int = 0) -> Array:
     if values.shape[axis] > _SHORT:
-        return values.sum(axis)
+        return fenced_sum(values, axis)
     return functools.reduce(jnp.add, _slices(values, axis))
 
 

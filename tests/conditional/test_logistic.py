@@ -107,3 +107,19 @@ def test_a_warm_start_keeps_its_prior_unless_given_another():
     assert_close(jp.fit(model, moved, y)[1].objective, softmax_optimum(moved, y, 30.0)[1], 1e-3)
     assert_close(jp.fit(model, x, y, prior=jp.Flat())[1].objective, softmax_optimum(x, y)[1])
     assert_close(jp.log_posterior(model, x, y, prior=jp.Flat()), jp.log_likelihood(model, x, y))
+
+
+def test_a_batch_of_gradients_on_many_rows_matches_each_alone():
+    """Shared rows become a broadcast, which one compiler gets wrong in a fused sum."""
+    x, y = overlapping(2048, 20, 2)
+    model = jp.initialize(jp.logistic(), x, y)
+
+    def slope(weights):
+        def value(weights):
+            trial = model.replace(function=model.function.replace(weights=weights))
+            return jp.log_likelihood(trial, x, y)
+
+        return jax.grad(value)(weights)
+
+    batch = np.random.default_rng(0).normal(size=(24, 1, 20)) / 9
+    assert_close(jax.jit(jax.vmap(slope))(batch), [slope(each) for each in batch], 0.01)
