@@ -21,17 +21,19 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 import jaxprob as jp
 
 
-def _loss(model, x, y, weights):
+def logistic_loss(model, x, y, weights):
     """Minus the log posterior at precision 1, in float64."""
     names = ("coef_", "intercept_") if hasattr(model, "coef_") else ("coefficients", "intercept")
     slopes, intercept = (np.asarray(getattr(model, name), float) for name in names)
-    logits = np.asarray(x, float) @ np.atleast_2d(slopes).T + intercept
+    logits = (x if hasattr(x, "tocsr") else np.asarray(x, float)) @ np.atleast_2d(
+        slopes
+    ).T + intercept
     logits = np.c_[0 * logits, logits] if logits.shape[1] == 1 else logits
     logs = log_softmax(logits, 1)[np.arange(len(y)), y]
     return (slopes**2).sum() / 2 - (logs if weights is None else weights * logs).sum()
 
 
-def _loosest(fit, reaches):
+def loosest(fit, reaches):
     """Return the fit at the loosest tolerance that reaches the optimum, or else the tightest."""
     for tolerance in (1e-3, 1e-4, 1e-5, 1e-6, 1e-8):
         if reaches(fit(tolerance)):
@@ -58,7 +60,7 @@ def logistic_fit(workload):
         return model.fit(x, y, sample_weight=weights)
 
     def shortfall(*models):
-        return np.ptp([_loss(model, x, y, weights) for model in models]) / 0.01
+        return np.ptp([logistic_loss(model, x, y, weights) for model in models]) / 0.01
 
     solvers = ["newton-cholesky"] if workload.columns * workload.classes < 5000 else ["newton-cg"]
     if workload.rows * workload.classes <= 20_000:
@@ -71,7 +73,7 @@ def logistic_fit(workload):
         def reaches(model):
             return shortfall(found, model) <= 1
 
-        return {name: _loosest(peer, reaches) for name, peer in peers.items()}
+        return {name: loosest(peer, reaches) for name, peer in peers.items()}
 
     return Contest(fit, tuned, shortfall)
 
@@ -147,7 +149,7 @@ def svm_fit(workload):
 
     return Contest(
         lambda: jp.fit(jp.svm(), ours, y, weights=weights, prior=jp.L2(1.0, intercept=True))[0],
-        lambda found: {"scikit-learn": _loosest(liblinear, lambda m: shortfall(found, m) <= 1)},
+        lambda found: {"scikit-learn": loosest(liblinear, lambda m: shortfall(found, m) <= 1)},
         shortfall,
     )
 
@@ -164,12 +166,12 @@ def kernel_fit(workload):
         return make_pipeline(features, classifier).fit(x, y)
 
     def loss(pipeline):
-        return _loss(pipeline[1], pipeline[0].transform(x), y, None)
+        return logistic_loss(pipeline[1], pipeline[0].transform(x), y, None)
 
     def tuned(_):
         least = loss(sklearn("newton-cholesky", 1e-8))
         return {
-            f"scikit-learn {solver}": _loosest(
+            f"scikit-learn {solver}": loosest(
                 functools.partial(sklearn, solver), lambda found: loss(found) < least + 0.01
             )
             for solver in ("lbfgs", "newton-cholesky")

@@ -1,6 +1,7 @@
 """Synthetic data for the workloads."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 
 def blobs(rows, columns, classes):
@@ -49,3 +50,15 @@ def graded(rows, columns, classes):
     x = rng.standard_normal((rows, columns), np.float32)
     latent = x @ rng.standard_normal(columns) / columns**0.5 + rng.logistic(size=rows)
     return x, np.digitize(latent, np.quantile(latent, np.arange(1, classes) / classes))
+
+
+def documents(rows, columns, classes, tokens=65):
+    """Sparse counts of words with Zipf's frequencies, in rows of very uneven length."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(classes, size=rows)
+    owners = np.arange(rows).repeat(np.ceil(tokens * rng.lognormal(-0.5, 1, rows)).astype(int))
+    ranks = (columns ** rng.random(len(owners))).astype(int)
+    topical = rng.random(len(owners)) < 0.05
+    words = rng.permutation(columns)[(ranks + 37 * topical * y[owners]) % columns]
+    places = owners.astype(np.int32), words.astype(np.int32)
+    return csr_array((np.ones(len(owners), np.float32), places), (rows, columns)), y

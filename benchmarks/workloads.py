@@ -5,6 +5,7 @@ import functools
 
 import densities
 import discriminative
+import forms
 import jax
 import numpy as np
 import torch
@@ -154,6 +155,18 @@ WORKLOADS = [
     Workload("SVM fit", discriminative.svm_fit, 100_000, 50, 2),
     Workload("kernel features", discriminative.kernel_fit, 20_000, 10, 2),
     Workload("penalty path", discriminative.penalty_path, 20_000, 50, 2),
+    Workload("sparse Bayes fit", forms.sparse_bayes_fit, 100_000, 50_000, 20, form="sparse"),
+    Workload(
+        "sparse Bayes probabilities",
+        forms.sparse_bayes_probabilities,
+        100_000,
+        50_000,
+        20,
+        form="sparse",
+    ),
+    Workload("sparse logistic fit", forms.sparse_logistic_fit, 100_000, 50_000, 2, form="sparse"),
+    Workload("text frame, naive Bayes", forms.frame_bayes_fit, 200_000, 20, 5, form="text"),
+    Workload("text frame, logistic", forms.frame_logistic_fit, 200_000, 20, 2, form="text"),
     Workload("1000 logistic fits", discriminative.many_logistic_fits, 200, 10, 2, 30),
     Workload("small logistic fit", discriminative.logistic_fit, 200, 10, 2),
     Workload("one row's probabilities", _of(probabilities, jp.logistic), 1, 10, 2),
@@ -168,6 +181,9 @@ def variations(workload):
     yield workload.vary(rows=rows // 100)
     if workload.contest is draws:
         yield from (workload.vary(classes=count) for count in (10, 5_000_000))
+        return
+    if workload.form in ("sparse", "text"):
+        yield workload.vary(rows=rows // 10, columns=workload.columns * 4, classes=4)
         return
     yield workload.vary(rows=200, columns=10, classes=min(classes, 3))
     yield workload.vary(rows=rows * 4, columns=5, classes=min(classes, 3))

@@ -48,6 +48,7 @@ from jaxprob.recipes.conditional import (
 )
 from jaxprob.recipes.densities import gmm, kde, mixture
 from jaxprob.recipes.generative import full_bayes, kde_classifier, lda, mda, naive_bayes, qda
+from jaxprob.storage.files import load, save
 
 __all__ = [
     "EM",
@@ -97,6 +98,7 @@ __all__ = [
     "kde",
     "kde_classifier",
     "lda",
+    "load",
     "log_likelihood",
     "log_posterior",
     "logistic",
@@ -112,6 +114,7 @@ __all__ = [
     "partition",
     "qda",
     "ridge",
+    "save",
     "select",
     "statistics",
     "summary",

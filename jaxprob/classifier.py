@@ -1,10 +1,12 @@
 """What every classifier answers, given its scores."""
 
 import abc
+import dataclasses
 import functools
+import textwrap
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -19,18 +21,21 @@ from jaxprob.data.rows import Rows
 from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units
 from jaxprob.distributions.categorical import Categorical
+from jaxprob.numerics.display import as_html, as_text, listing, values_of
 from jaxprob.numerics.module import Module, cached
 from jaxprob.numerics.reductions import total
 from jaxprob.numerics.safe import log_normalise, normalise
 from jaxprob.numerics.status import FitWarning
 from jaxprob.numerics.tracing import is_traced, under_transformation
-from jaxprob.priors import Priors
+from jaxprob.priors import Priors, as_tuple, describe
 
 Scores = Float[Array, "K rows"]
 
 
 class Scorer(Module):
     """A model, prepared to score blocks. Classes come first, which makes sums over them fast."""
+
+    takes_sparse: ClassVar[bool] = True
 
     @abc.abstractmethod
     def __call__(self, x: Float[Array, "rows d"]) -> Scores:
@@ -133,6 +138,10 @@ class Classifier(Module):
         """Raise an error if the model gives its classes none."""
 
     @property
+    def takes_sparse(self) -> bool:
+        return self.schema.counts_tokens
+
+    @property
     def keeps_units(self) -> bool:
         """Whether a warm start must stay in the units that it was made in."""
         return False
@@ -158,6 +167,42 @@ class Classifier(Module):
         """Extend one of the model's scorers to the data's missing cells, if it can take them."""
         return scorer
 
+    @abc.abstractmethod
+    def title(self) -> str:
+        """Say in a few words what kind of model this is."""
+
+    @abc.abstractmethod
+    def highlights(self) -> dict[str, Any]:
+        """Return the parameters that a display shows."""
+
+    def __repr__(self) -> str:
+        if not self._is_showable:
+            return super().__repr__()
+        return f"{self.title()}\n{textwrap.indent(as_text(self._facts()), '  ')}"
+
+    def _repr_html_(self) -> str | None:
+        return as_html(self._facts(), self.title()) if self._is_showable else None
+
+    @property
+    def _is_showable(self) -> bool:
+        """A tracer has no values, a batch of models too many, and half of a partition too few."""
+        arrays = jax.Array | np.ndarray
+        known = all(
+            isinstance(leaf, arrays) and not is_traced(leaf) for leaf in jax.tree.leaves(self)
+        )
+        single = known and np.ndim(self.units.scale) == 1 and not under_transformation()
+        return single and bool(jax.tree.leaves(eqx.filter(self, self.movable())))
+
+    def _facts(self) -> list[tuple[str, str]]:
+        facts = [] if self.schema.labels.real else [("classes", listing(self.classes))]
+        facts.append(("columns", listing(self.schema.column_names)))
+        facts += [(name, values_of(value)) for name, value in self.highlights().items()]
+        return [*facts, ("prior", ", ".join(map(describe, as_tuple(self.prior))) or "default")]
+
+    def on_codes(self) -> Self:
+        """Return the model that takes the numbers which stand for its levels."""
+        return self.replace(schema=dataclasses.replace(self.schema, names=None, factors=()))
+
     def refuse_batch(self) -> None:
         if self.units.scale.ndim > 1:
             raise ValueError(
@@ -167,7 +212,7 @@ class Classifier(Module):
 
     def query(self, answer: Callable[[Scores], Array], scorer: Scorer, x: Any) -> Array:
         """Return `answer(scores)` for the rows of a user's x, or name what is wrong with them."""
-        data = read(x, None, None, self.schema)
+        data = read(x, None, None, self.schema, self.takes_sparse and scorer.takes_sparse)
 
         def ask(scorer: Scorer) -> tuple[Array, Array]:
             return data.rows(self.units).map(_answering(answer), scorer, block=self.scoring_block)

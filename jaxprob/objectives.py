@@ -106,7 +106,7 @@ def _read(model: Classifier, x: Any, y: Any, weights: Any, conditional: bool) ->
     joint = isinstance(model, Mixture) and not conditional
     if y is None and not joint:
         raise ValueError("y is missing: this objective needs a label for each row of x.")
-    data = read(x, y, weights, model.schema)
+    data = read(x, y, weights, model.schema, model.takes_sparse)
     data.allows_hidden, data.allows_gaps = joint, isinstance(model, Mixture)
     return data
 

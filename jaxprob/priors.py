@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from equinox import field
@@ -107,6 +108,14 @@ def as_tuple(prior: Priors | None) -> tuple[AnyPrior, ...]:
         if not isinstance(each, AnyPrior):
             raise TypeError(f"prior must be like jp.L2(1.0), or a tuple of such; got {each!r}.")
     return priors
+
+
+def describe(prior: AnyPrior) -> str:
+    """Name a prior, with its strength if that is one number."""
+    if isinstance(prior, Floor) or (isinstance(prior, L2) and prior.unit is not None):
+        return "covariance floor" if isinstance(prior, Floor) else "L2, scaled to the columns"
+    strengths = [f"{float(leaf):g}" for leaf in jax.tree.leaves(prior)[:1] if np.ndim(leaf) == 0]
+    return f"{type(prior).__name__}({''.join(strengths)})"
 
 
 def select(prior: Priors, kind: type[P]) -> list[P]:

@@ -15,6 +15,7 @@ class Row(NamedTuple):
 
     `apart` splits each class into two clusters. A kernel estimate `maximises` no objective.
     `answer` stands in for probabilities. Only a `symmetric` model treats all labels alike.
+    The optimum is `unique` unless the objective has several peaks.
     """
 
     recipe: Callable
@@ -26,6 +27,12 @@ class Row(NamedTuple):
     maximises: bool = True
     symmetric: bool = True
     answer: str = "predict_proba"
+    unique: bool = True
+
+    @property
+    def close(self):
+        """A probability moves a quarter as far as a margin."""
+        return 1e-3 if self.answer == "predict_proba" else 4e-3
 
     def ask(self, model, x):
         return getattr(model, self.answer)(x)
@@ -74,7 +81,7 @@ MODELS = {
     "naive_bayes": Row(jp.naive_bayes),
     "lda": Row(jp.lda),
     "qda": Row(jp.qda),
-    "mda": Row(functools.partial(jp.mda, 2), apart=12),
+    "mda": Row(functools.partial(jp.mda, 2), apart=12, unique=False),
     "kde": Row(jp.kde_classifier, maximises=False),
     "naive_kde": Row(naive_bayes({1: "kde", 2: "kde"}), maximises=False),
     "logistic": Row(jp.logistic, classes=2),
@@ -82,7 +89,7 @@ MODELS = {
     "softmax_lbfgs": Row(jp.logistic, method=jp.FullBatch()),
     "ordinal": Row(jp.ordinal, symmetric=False),
     "polynomial": Row(functools.partial(jp.logistic, jp.features.Polynomial(2)), classes=2),
-    "mlp": Row(functools.partial(jp.mlp, 1, "tanh"), classes=2, symmetric=False),
+    "mlp": Row(functools.partial(jp.mlp, 1, "tanh"), classes=2, symmetric=False, unique=False),
     "svm": Row(jp.svm, answer="margins"),
     "ridge": Row(lambda classes=None: jp.ridge(), symmetric=False, answer="predict"),
     "bernoulli": Row(naive_bayes("bernoulli"), cells=binary),

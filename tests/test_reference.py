@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from scipy.stats import multivariate_normal
 
 import jaxprob as jp
@@ -152,7 +153,7 @@ def test_spam(check):
 )
 def test_heart_disease(check, table, columns):
     x, y = load("saheart.csv", "chd")
-    x = x.assign(famhist=x.famhist == "Present")[columns.split()]
+    x = x[columns.split()]
     model = fitted(jp.logistic(), (x, y))
     for name in ("coef", "coef_precise"):
         check(f"saheart_logit_{table}_{name}", np.r_[model.intercept, model.coefficients])
@@ -200,7 +201,7 @@ def test_housing(check, link):
 
 def test_wine(check):
     frame, y = load("wine_bitterness.csv", "rating")
-    x = np.c_[frame.temp == "warm", frame.contact == "yes"]
+    x = frame[["temp", "contact"]]
     model = fitted(jp.ordinal(), (x, y))
     check("wine_clm_coef", np.r_[model.coefficients, model.cutpoints])
     check("wine_clm_se", jp.summary(model, x, y).standard_errors)
@@ -208,15 +209,10 @@ def test_wine(check):
         check(f"wine_clm_{name}", jp.log_likelihood(model, x, y))
 
 
-def coded(frame):
-    return frame.apply(lambda column: column.astype("category").cat.codes).replace(-1, np.nan)
-
-
 @pytest.mark.parametrize(("name", "prior"), [("nb", jp.Flat()), ("nb_add1", jp.Dirichlet(2))])
 def test_votes(check, name, prior):
-    x, y = load("house_votes_84.csv", "Class")
-    data = coded(x), y
-    model = fitted(jp.naive_bayes("categorical"), data, prior)
+    data = load("house_votes_84.csv", "Class")
+    model = fitted(jp.naive_bayes(), data, prior)
     check(f"votes_{name}_confusion", confusion(model, *data))
     check(f"votes_{name}_logloss", log_loss(model, data))
 
@@ -224,8 +220,8 @@ def test_votes(check, name, prior):
 @pytest.mark.parametrize("name", ["skip", "level"])
 def test_mushroom(check, name):
     x, y = load("mushroom.csv", "class")
-    data = coded(x.fillna("missing") if name == "level" else x), y
-    model = fitted(jp.naive_bayes("categorical"), data, jp.Pseudocount(1))
+    data = x.fillna("missing") if name == "level" else x, y
+    model = fitted(jp.naive_bayes(), data, jp.Pseudocount(1))
     check(f"mushroom_nb_{name}_errors", errors(model, data)[0])
     check(f"mushroom_nb_{name}_logloss", log_loss(model, data))
 
@@ -233,8 +229,8 @@ def test_mushroom(check, name):
 @pytest.mark.parametrize("name", ["multinomial", "bernoulli"])
 def test_sms(check, name):
     rows, columns, counts = pd.read_csv(DATA / "sms_counts.csv.gz").to_numpy().T
-    x, y = np.zeros((5574, 7363), np.uint8), pd.read_csv(DATA / "sms_labels.csv").iloc[:, -1]
-    x[rows, columns] = counts if name == "multinomial" else 1
+    x = csr_array((counts if name == "multinomial" else counts > 0, (rows, columns)), (5574, 7363))
+    y = pd.read_csv(DATA / "sms_labels.csv").iloc[:, -1]
     model = fitted(jp.naive_bayes(name), (x[:4000], y[:4000]), jp.Pseudocount(1))
     check(f"sms_{name}_confusion", confusion(model, x[4000:], y[4000:]))
     check(f"sms_{name}_logloss", log_loss(model, (x[4000:], y[4000:])))
@@ -301,8 +297,8 @@ def test_heart_naive_kernels(check, name):
 @pytest.mark.parametrize(("name", "unbiased"), [("n", False), ("n_minus_1", True)])
 def test_penguins(check, name, unbiased):
     x, y = load("penguins.csv", "species")
-    data = x.drop(columns="year").assign(**coded(x[["island", "sex"]])), y
-    recipe = jp.naive_bayes({"island": "categorical", "sex": "categorical"}, unbiased)
+    data = x.drop(columns="year"), y
+    recipe = jp.naive_bayes(unbiased=unbiased)
     model = fitted(recipe, data, (jp.Flat(), jp.Pseudocount(1)))
     check(f"penguins_nb_{name}_confusion", confusion(model, *data))
     check(f"penguins_nb_{name}_logloss", log_loss(model, data))

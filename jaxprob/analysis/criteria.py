@@ -24,7 +24,10 @@ def bic(model: Classifier, x: Any, y: Any = None, *, weights: Any = None) -> Flo
     """
     deviance = _deviance(model, x, y, weights)
     if weights is None:
-        return deviance + np.log(len(x)) * model.count_parameters()
+        return (
+            deviance
+            + np.log(x.shape[0] if hasattr(x, "shape") else len(x)) * model.count_parameters()
+        )
     total = weights.sum() if is_traced(weights) else np.asarray(weights, float).sum()
     return deviance + jnp.log(total) * model.count_parameters()
 

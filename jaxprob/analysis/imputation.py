@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxprob.classifier import Scorer
 from jaxprob.data.blocks import Block
 from jaxprob.data.boundary import Data, read
-from jaxprob.data.matrix import with_columns
+from jaxprob.data.matrix import filled_in
 from jaxprob.data.rows import DeviceRows
 from jaxprob.generative.gaussian_gaps import gap_block
 from jaxprob.generative.mixture import Mixture
@@ -35,8 +35,9 @@ def impute(model: Mixture, x: Any, y: Any = None, *, key: PRNGKeyArray | None = 
     data.allows_gaps = data.allows_hidden = True
     if under_transformation() or not isinstance(data.x, np.ndarray):
         filled = jnp.where(jnp.isnan(data.x), model.units.restore(_fill(model, data, key)), data.x)
-        return with_columns(x, filled, model.schema.names)
+        return filled_in(x, data.x, filled, model.schema)
     data.check_values()
+    before = data.x
     filled = data.x.astype(data.x.dtype if data.x.dtype.kind == "f" else float)
     rows = np.flatnonzero(np.isnan(filled).any(1))
     if len(rows):
@@ -46,7 +47,7 @@ def impute(model: Mixture, x: Any, y: Any = None, *, key: PRNGKeyArray | None = 
         data.x, data.y = filled[rows], None if y is None else data.y[rows]
         cells = model.units.restore_on_host(np.asarray(_fill(model, data, key))[: len(rows)])
         filled[rows] = np.where(np.isnan(data.x), cells, data.x)
-    return with_columns(x, filled, model.schema.names)
+    return filled_in(x, before, filled, model.schema)
 
 
 def _fill(model: Mixture, data: Data, key: PRNGKeyArray | None) -> Float[Array, "n d"]:

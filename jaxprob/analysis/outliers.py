@@ -46,7 +46,8 @@ def outlier_threshold(
                 f"A false_alarm_rate of {false_alarm_rate} takes {count:,} draws, over the limit "
                 f"of {_MAX_DRAWN_CELLS:,} cells. Raise it, or give x."
             )
-        x = model.sample(jax.random.key(0) if key is None else key, count)
+        x = model.sample(jax.random.key(0) if key is None else key, count, frame=False)
+        model = model.on_codes()
     # A kernel estimate flatters the rows that it is made of, so each is scored without itself.
     scores = -model.query(log_marginal, leaving_out(model.joint()), x)
     # The conformal quantile: a new row is as likely to take any of the n + 1 ranks.

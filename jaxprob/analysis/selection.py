@@ -1,6 +1,5 @@
 """Choosing among recipes and priors: over a grid, or by gradient."""
 
-import functools
 import itertools
 import warnings
 from collections.abc import Callable, Mapping
@@ -13,17 +12,19 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import PRNGKeyArray
 
 from jaxprob.analysis.criteria import aic, bic
-from jaxprob.analysis.validation import Loss, cross_validate
+from jaxprob.analysis.validation import Folds, Loss
 from jaxprob.distributions.base import positive
 from jaxprob.fitting.fit import fit
 from jaxprob.fitting.recipe import Recipe
 from jaxprob.numerics.status import FitWarning, Status
+from jaxprob.priors import L2
 
 _CRITERIA = {"aic": aic, "bic": bic}
 # A likelihood with no maximum says nothing of a model.
 _UNSOUND = Status.SINGULAR, Status.COLLAPSED, Status.EMPTY, Status.SEPARATED
 # A search by gradient keeps each setting within e to this power of its start.
 _REACH, _MAX_EVALUATIONS = 12, 60
+_PATH_COLUMNS = 2048
 
 
 class Selection(NamedTuple):
@@ -70,11 +71,13 @@ def select(
     if by != "loss" and by not in _CRITERIA:
         raise ValueError(f"by must be 'loss', 'bic' or 'aic', not {by!r}.")
     options = {"weights": weights, "method": method, "key": key}
-    validate = functools.partial(cross_validate, x=x, y=y, folds=folds, loss=loss, **options)
+
+    def validate(recipe: Recipe, prior: Any, batched: bool = False) -> Any:
+        return Folds.of(recipe, x, y, weights, folds, key).validate(prior, method, loss, batched)
 
     def score(recipe: Recipe, prior: Any) -> tuple[Any, Any]:
         if by == "loss":
-            found = validate(recipe, prior=prior)
+            found = validate(recipe, prior)
             return found.loss, found.status
         model, info = fit(recipe, x, y, prior=prior, **options)
         return _CRITERIA[by](model, x, y, weights=weights), info.status
@@ -88,7 +91,12 @@ def select(
     else:
         candidates = _grid(recipes, priors, start)
         with warnings.catch_warnings(action="ignore", category=FitWarning):  # the best is refitted
-            results = list(itertools.starmap(score, candidates))
+            if by == "loss" and loss is None and _is_short_path(recipes, candidates, x):
+                path = jax.tree.map(lambda *leaves: np.stack(leaves), *(p for _, p in candidates))
+                found = validate(recipes, path, batched=True)
+                results = list(zip(found.loss, found.status, strict=True))
+            else:
+                results = list(itertools.starmap(score, candidates))
     scores = np.array([value for value, _ in results], float)
     unsound = np.array([np.isin(status, _UNSOUND).any() for _, status in results]) & (by != "loss")
     scores = np.where(np.isnan(scores) | (unsound & ~unsound.all()), np.inf, scores)
@@ -107,6 +115,16 @@ def _grid(recipes: Any, priors: Any, start: Any) -> list[Any]:
     if not candidates:
         raise ValueError("There is nothing to select from: recipes or priors is empty.")
     return candidates
+
+
+def _is_short_path(recipes: Any, candidates: list[Any], x: Any) -> bool:
+    """Tell whether these are penalties on one small linear model, which are faster side by side."""
+    plain = isinstance(recipes, Recipe) and recipes.features is None and not hasattr(x, "tocsr")
+    alike = all(
+        isinstance(prior, L2) and prior.unit is None and prior.precision.ndim == 0
+        for _, prior in candidates
+    )
+    return plain and alike and len(candidates) * np.shape(x)[-1] <= _PATH_COLUMNS
 
 
 def _pair(candidate: Any) -> tuple[Recipe, Any]:

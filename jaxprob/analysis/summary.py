@@ -1,6 +1,6 @@
 """A table of estimates, as text and in a notebook."""
 
-import html
+import math
 from typing import Any
 
 import equinox as eqx
@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import ndtri
 from jaxtyping import Array, Bool, Float
-from scipy.special import ndtr
 
+from jaxprob.numerics.display import as_html, as_text
 from jaxprob.numerics.module import Module
 from jaxprob.numerics.tracing import is_traced
 
@@ -35,7 +35,7 @@ class Summary(Module):
         """Two-sided, from the normal distribution; in float64 unless traced, to reach far."""
         if is_traced(self.estimates):
             return 2 * jax.scipy.special.ndtr(-jnp.abs(self.z))
-        return 2 * ndtr(-np.abs(np.asarray(self.z, float)))
+        return np.vectorize(math.erfc)(np.abs(np.asarray(self.z, float)) / 2**0.5)
 
     @property
     def intervals(self) -> Float[Array, "R 2"]:
@@ -66,24 +66,10 @@ class Summary(Module):
     def __repr__(self) -> str:
         if is_traced(self.estimates) or self.estimates.ndim > 1:
             return super().__repr__()
-        rows = self._cells()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-            for name, *cells in rows
-        ]
-        return "\n".join(lines + self.notes)
+        return "\n".join([as_text(self._cells(), numbers=True), *self.notes])
 
     def _repr_html_(self) -> str | None:
-        if self.estimates.ndim > 1:
-            return None
-        header, *rows = ([html.escape(cell) for cell in row] for row in self._cells())
-        lines = ["".join(f"<th>{cell}</th>" for cell in header)]
-        lines += [
-            f"<th>{name}</th>" + "".join(f"<td>{c}</td>" for c in cells) for name, *cells in rows
-        ]
-        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
-        return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>{notes}"
+        return None if self.estimates.ndim > 1 else as_html(self._cells(), notes=self.notes)
 
     def _cells(self) -> list[list[str]]:
         tail = 50 * (1 - self.level)

@@ -11,6 +11,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxprob.data.boundary import Data
 from jaxprob.data.labels import MISSING
+from jaxprob.data.matrix import read_table
+from jaxprob.data.table import Table
 from jaxprob.fitting.fit import fit
 from jaxprob.fitting.recipe import Recipe, read_training
 from jaxprob.fitting.report import refuse_unfit
@@ -60,43 +62,69 @@ def cross_validate(
     >>> round(float(jp.cross_validate(jp.lda(), x, y).loss), 1)
     0.1
     """
-    if not isinstance(recipe, Recipe):
-        raise TypeError(
-            f"cross_validate takes a recipe, not a {type(recipe).__name__} that has seen the rows."
-        )
-    data = read_training(recipe, x, y, weights)
-    recipe = _declared(recipe, data)
-    assigned = _deal(data, folds, key) if np.ndim(folds) == 0 else _read_folds(folds, len(data.x))
-    xp: Any = jnp if under_transformation() else np
-    weights = xp.ones(len(data.x), np.float32) if weights is None else data.weights
-    scored = (
-        weights
-        if data.y is None or not data.lacks_labels()
-        else weights * (data.schema.labels.encode(data.y) != MISSING)
-    )
-    x = data.x if data.schema.names is None else x
+    return Folds.of(recipe, x, y, weights, folds, key).validate(prior, method, loss)
 
-    def hold_out(fold: Any) -> tuple:
-        held = scored * (assigned == fold)
-        model, info = fit(
-            recipe,
-            x,
-            data.y,
-            weights=weights * (assigned != fold),
-            prior=prior,
-            method=method,
-            key=key,
-        )
-        return (loss or _default_loss)(model, x, data.y, held), held.sum(), info.status
 
-    count = int(folds) if np.ndim(folds) == 0 else assigned.max() + 1
-    if xp is jnp:
-        sums, totals, status = jax.lax.map(hold_out, jnp.arange(count))
-    else:
-        sums, totals, status = map(np.array, zip(*map(hold_out, range(count)), strict=True))
-        if not totals.all():
-            raise ValueError(f"Fold {totals.argmin()} has no row to score. Use fewer folds.")
-    return Validation(sums / totals, totals, status, assigned)
+class Folds(NamedTuple):
+    """Data that have been read once, and each row's fold."""
+
+    recipe: Recipe
+    x: Any
+    table: Table
+    data: Data
+    assigned: Any
+    size: int
+    key: PRNGKeyArray | None
+
+    @classmethod
+    def of(cls, recipe: Recipe, x: Any, y: Any, weights: Any, folds: Any, key: Any) -> "Folds":
+        if not isinstance(recipe, Recipe):
+            raise TypeError(
+                f"Cross-validation takes a recipe, not a {type(recipe).__name__} that has seen "
+                "the rows."
+            )
+        # A level that only the held-out fold shows must not be an error.
+        table = dataclasses.replace(read_table(x), all_levels=True)
+        data = read_training(recipe, table, y, weights)
+        recipe, dealt = _declared(recipe, data), np.ndim(folds) == 0
+        assigned = _deal(data, folds, key) if dealt else _read_folds(folds, len(data.x))
+        count = int(folds if dealt else assigned.max() + 1)
+        return cls(recipe, x, table, data, assigned, count, key)
+
+    def validate(
+        self, prior: Any, method: Any, loss: Loss | None, batched: bool = False
+    ) -> Validation:
+        """If `batched`, the prior's leaves have a leading axis, and so has the result."""
+        data, xp = self.data, jnp if under_transformation() else np
+        weights = scored = (
+            xp.ones(len(data.x), np.float32) if data.weights is None else data.weights
+        )
+        if data.y is not None and data.lacks_labels() and not data.schema.labels.real:
+            scored = weights * (data.schema.labels.encode(data.y) != MISSING)
+
+        def hold_out(fold: Any) -> tuple:
+            held = scored * (self.assigned == fold)
+            options = {
+                "weights": weights * (self.assigned != fold),
+                "method": method,
+                "key": self.key,
+            }
+
+            def score(prior: Any) -> tuple:
+                model, info = fit(self.recipe, self.table, data.y, prior=prior, **options)
+                if loss is None:
+                    return _default_loss(model, self.table, data.y, held), info.status
+                return loss(model, self.x, data.y, held), info.status
+
+            return *(jax.vmap(score) if batched else score)(prior), held.sum()
+
+        if xp is jnp:
+            sums, status, totals = jax.lax.map(hold_out, jnp.arange(self.size))
+        else:
+            sums, status, totals = map(np.array, zip(*map(hold_out, range(self.size)), strict=True))
+            if not totals.all():
+                raise ValueError(f"Fold {totals.argmin()} has no row to score. Use fewer folds.")
+        return Validation(sums.T / totals, totals, status.T, self.assigned)
 
 
 def _declared(recipe: Recipe, data: Data) -> Recipe:

@@ -74,10 +74,10 @@ class FeatureMap(Module):
 
     def on(self, *columns: Any) -> "FeatureMap":
         """Apply the map to some columns alone, given by position or name."""
-        return _On(self, columns)
+        return On(self, columns)
 
     def __add__(self, other: "FeatureMap") -> "FeatureMap":
-        return _Beside((self, as_feature_map(other)))
+        return Beside((self, as_feature_map(other)))
 
 
 class Chain(FeatureMap):
@@ -117,7 +117,7 @@ class Checked(Chain):
         return super().__call__(x) + total(0 * jax.lax.stop_gradient(x), 1)[:, None]
 
 
-class _Beside(FeatureMap):
+class Beside(FeatureMap):
     maps: tuple[FeatureMap, ...]
 
     def __call__(self, x: Float[Array, "rows d"]) -> Float[Array, "rows D"]:
@@ -141,7 +141,7 @@ class _Beside(FeatureMap):
         return jnp.concatenate([each.pooled(own, columns) for each, own in pairs])
 
 
-class _On(FeatureMap):
+class On(FeatureMap):
     inner: FeatureMap | None
     columns: tuple[Any, ...] = eqx.field(static=True)
 
@@ -155,7 +155,7 @@ class _On(FeatureMap):
     def sized(self, columns: list[Any], rows: int) -> Self:
         if not self.columns:
             raise ValueError("on() needs at least one column.")
-        places = tuple(position(column, tuple(columns), len(columns)) for column in self.columns)
+        places = tuple(place for column in self.columns for place in _places(column, columns))
         return self.replace(
             inner=self._inner.sized([columns[j] for j in places], rows), columns=places
         )
@@ -194,6 +194,14 @@ def refuse_wide(width: int) -> None:
             f"The feature map would give {width:,} features, over the limit of {MAX_FEATURES:,}. "
             "Approximate a kernel instead, with jp.features.Nystroem(500) or Fourier(1000)."
         )
+
+
+def _places(column: Any, columns: list[Any]) -> list[int]:
+    """The name of a column of categories stands for all its indicators."""
+    marks = [j for j, name in enumerate(columns) if str(name).startswith(f"{column}=")]
+    if marks and column not in columns:
+        return marks
+    return [position(column, tuple(columns), len(columns))]
 
 
 def _moments(block: Block) -> Moments:

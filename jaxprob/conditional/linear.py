@@ -13,9 +13,11 @@ from jaxprob.conditional.links import Link
 from jaxprob.data.blocks import Block, block_rows
 from jaxprob.data.rows import Rows
 from jaxprob.data.units import Units
-from jaxprob.numerics.linalg import einsum
+from jaxprob.numerics.groups import group_sums
 from jaxprob.numerics.moments import Moments
-from jaxprob.numerics.reductions import total
+from jaxprob.numerics.safe import divide
+from jaxprob.numerics.sparse import Sparse, class_sums, row_products
+from jaxprob.numerics.sums import Sum
 from jaxprob.priors import L2, Priors, refuse_unreached, select
 
 # The default prior gives the linear predictor of independent columns this variance.
@@ -31,10 +33,7 @@ class Linear(Function):
     bias: Float[Array, " M"] | None
 
     def __call__(self, x: Float[Array, "rows d"]) -> Float[Array, "M rows"]:
-        if len(self.weights) == 1:  # at full precision, XLA's product with a vector is slower
-            outputs = total(x * self.weights, 1)[None]
-        else:
-            outputs = einsum("md,nd->mn", self.weights, x)
+        outputs = row_products(self.weights, x)
         return outputs if self.bias is None else outputs + self.bias[:, None]
 
     def scorer(self, link: Link, prior: Priors, units: Units) -> Scorer:
@@ -99,4 +98,14 @@ def precisions(prior: Priors, units: Units) -> Float[Array, " d+1"]:
 
 
 def summarise(classes: Array, block: Block) -> Moments:
+    if isinstance(block.x, Sparse):
+        return _pooled_moments(block.x, block, len(classes))
     return Moments.collect(block.x, block.y, block.weights, len(classes), "diag")
+
+
+def _pooled_moments(x: Sparse, block: Block, classes: int) -> Moments:
+    """Give every class the moments of all the rows, which is all that a linear model asks for."""
+    weights = group_sums(block.weights, block.y, classes)[:, None]
+    mean = divide(class_sums(x, block.weights, block.y, 1), weights.sum())
+    variance = jnp.maximum(divide((x - mean[0]).squares(block.weights), weights.sum()), 0)
+    return Moments(*map(Sum.of, (weights, mean.repeat(classes, 0), weights * variance)))

@@ -87,7 +87,7 @@ class LogitLink(Link):
 class BernoulliLink(LogitLink):
     """P(second class) = sigmoid(output)."""
 
-    reference: int | None = eqx.field(static=True, default=0, init=False, repr=False)
+    reference = 0
 
     def logits(self, outputs: Float[Array, "1 ..."]) -> Float[Array, "2 ..."]:
         return jnp.concatenate([jnp.zeros_like(outputs), outputs])

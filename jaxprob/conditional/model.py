@@ -93,7 +93,7 @@ class Conditional(Classifier):
             return self
         width = self.features.width(self.schema.columns)
         units = Units.plain(width).replace(target=self.units.target)
-        schema = dataclasses.replace(self.schema, columns=width, names=None)
+        schema = dataclasses.replace(self.schema, columns=width, names=None, factors=())
         return self.replace(features=None, units=units, schema=schema)
 
     def predict(self, x: Any) -> Any:
@@ -132,7 +132,21 @@ class Conditional(Classifier):
         if not isinstance(self.function, Table):
             raise TypeError("Only full_bayes() and conditional_table() have a table.")
         rows = self.function.patterns.every_row(len(self.classes))
-        return self.predict_proba(rows.reshape(-1, rows.shape[-1])).reshape(*rows.shape[:-1], -1)
+        found = self.on_codes().predict_proba(rows.reshape(-1, rows.shape[-1]))
+        return found.reshape(*rows.shape[:-1], -1)
+
+    def title(self) -> str:
+        link = type(self.link).__name__.removesuffix("Link")
+        link = f"ordinal {self.link.noise}" if isinstance(self.link, OrdinalLink) else link
+        inputs = "" if self.features is None else f" of {self.inner.schema.columns:,} features"
+        return f"Conditional: {type(self.function).__name__.lower()} function{inputs}, {link} link"
+
+    def highlights(self) -> dict[str, Any]:
+        names = ["coefficients", "intercept"] if isinstance(self.function, Linear) else []
+        if isinstance(self.link, OrdinalLink):
+            names = [*names[:1], "cutpoints"]
+        names += ["noise_scale"] * isinstance(self.link, GaussianLink)
+        return {name: getattr(self, name) for name in names}
 
     def scorer(self) -> Scorer:
         scorer = self.function.scorer(self.link, self.prior, self.inner.units)
@@ -146,6 +160,10 @@ class Conditional(Classifier):
     def scoring_block(self) -> int:
         width = self.function.widest if isinstance(self.function, Network) else 1
         return min(super().scoring_block, block_rows(max(self.inner.schema.columns, 4 * width)))
+
+    @property
+    def takes_sparse(self) -> bool:
+        return self.features is None and isinstance(self.function, Linear)
 
     @property
     def keeps_units(self) -> bool:

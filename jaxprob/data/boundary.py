@@ -10,11 +10,15 @@ import numpy as np
 from jaxprob.data import checks
 from jaxprob.data.blocks import power_of_two
 from jaxprob.data.columns import SPHERICAL, Declaration, recode
+from jaxprob.data.compressed import Compressed
 from jaxprob.data.host_rows import HostRows
 from jaxprob.data.labels import MISSING, Labels, as_label_array
-from jaxprob.data.matrix import as_numbers, read_matrix
+from jaxprob.data.matching import Dropping, find_factors, match
+from jaxprob.data.matrix import as_numbers, read_table
 from jaxprob.data.rows import DeviceRows, Rows
 from jaxprob.data.schema import Schema
+from jaxprob.data.sparse_rows import SparseRows
+from jaxprob.data.table import Table
 from jaxprob.data.units import Units, has_large_offset, refuse_lost_digits
 from jaxprob.numerics.tracing import float_type, is_traced, under_transformation
 
@@ -38,10 +42,16 @@ class Data:
     def known_weights(self) -> np.ndarray | None:
         return None if is_traced(self.weights) else self.weights
 
+    @property
+    def sparse(self) -> bool:
+        return isinstance(self.x, Compressed)
+
     def most_missing(self) -> int | None:
         """Return the most cells that a row lacks, unless x is traced."""
         if is_traced(self.x):
             return None if jnp.issubdtype(self.x.dtype, np.floating) else 0
+        if self.sparse:
+            return int(self.x.has_gaps)
         return checks.most_missing(np.asarray(self.x), self.known_weights)
 
     def gaps(self) -> int:
@@ -69,7 +79,7 @@ class Data:
     def choose_units(self) -> Units:
         if (group := self.schema.continuous) is None:
             return Units.plain(self.schema.columns)
-        units = Units.choose(self.x, self.weights)
+        units = self.x.units() if self.sparse else Units.choose(self.x, self.weights)
         if self.schema.labels.real:
             return units.replace(target=Units.standardising(self.y, self.weights))
         if group.kind == SPHERICAL:
@@ -83,16 +93,22 @@ class Data:
         return self.unchecked_rows(units)
 
     def unchecked_rows(self, units: Units) -> Rows:
+        if self.sparse:
+            return SparseRows.of(
+                self.x, self._encoded(units), self.weights, self.schema, units, self.fitting
+            )
         if isinstance(self.x, np.ndarray) and not under_transformation():
             return HostRows(self.x, self.y, self.weights, self.schema, units)
-        x, y, dtype = self.x, self.y, float_type()
+        x, dtype = self.x, float_type()
         residue: Any = None
         if isinstance(x, np.ndarray):
             with np.errstate(all="ignore"):
                 x = x.astype(dtype, copy=False)
                 if not np.can_cast(self.x.dtype, dtype) and has_large_offset(self.x):
                     for index, column in enumerate(self.x.T):
-                        refuse_lost_digits(column, checks.name_column(index, self.schema.names), 48)
+                        refuse_lost_digits(
+                            column, checks.name_column(index, self.schema.shown_names), 48
+                        )
                     residue = (self.x - x).astype(dtype)
         elif not np.can_cast(x.dtype, dtype) and x.dtype == jnp.int32:
             x, residue = x & ~255, (x & 255).astype(dtype)  # two parts that float32 holds exactly
@@ -101,13 +117,15 @@ class Data:
             codes = recode(np if isinstance(self.x, np.ndarray) else jnp, self.x[:, column], levels)
             x = x.astype(dtype).at[:, column].set(codes.astype(dtype))
             residue = None if residue is None else jnp.asarray(residue).at[:, column].set(0)
-        if y is not None and units.target is not None:
-            y = jnp.asarray(units.target.standardise(y))
-        elif y is not None:
-            labels = self.schema.labels
-            y = labels.encode_on_device(y) if is_traced(y) else labels.encode(y).astype(np.int32)
-            y = jnp.asarray(y)
+        y = None if self.y is None else jnp.asarray(self._encoded(units))
         return DeviceRows(x, y, self.weights, None, units, residue)
+
+    def _encoded(self, units: Units) -> Any:
+        """Return the labels' positions, or a standardised real y."""
+        y, labels = self.y, self.schema.labels
+        if y is None or units.target is not None:
+            return None if y is None or units.target is None else units.target.standardise(y)
+        return labels.encode_on_device(y) if is_traced(y) else labels.encode(y).astype(np.int32)
 
     def check_values(self) -> None:
         """Raise an error for the first bad cell or label among those that are concrete."""
@@ -124,35 +142,64 @@ class Data:
     def blame(self) -> ValueError:
         """Return or raise the error that explains a NaN result."""
         self.check_values()
-        return ValueError(checks.describe_overflow(self.x, self.weights, self.schema.names))
+        return ValueError(checks.describe_overflow(self.x, self.weights, self.schema.shown_names))
 
 
-def read(x: Any, y: Any, weights: Any, schema: Schema) -> Data:
-    """Read data for a model that already has a schema."""
-    x, _ = read_matrix(x, schema.names)
-    if x.shape[1] != schema.columns:
-        raise ValueError(
-            f"x has {x.shape[1]} columns, but the model has {schema.columns}. "
-            "Give the columns that it was fitted on, in the same order."
-        )
-    return Data(x, _read_labels(y, len(x), schema.labels), read_weights(weights, len(x)), schema)
+def read(
+    x: Any, y: Any, weights: Any, schema: Schema, sparse: bool = False, fitting: bool = False
+) -> Data:
+    """Read data for a model that already has a schema, and that may take a `sparse` x."""
+    table = read_table(x, schema.names)
+    rows = len(table.cells)
+    y, weights = _read_labels(y, rows, schema.labels), read_weights(weights, rows)
+    return Data(_cells(table, weights, schema, sparse, fitting), y, weights, schema, fitting)
 
 
 def read_new(
-    x: Any, y: Any, weights: Any, labels: Labels | None, columns: Declaration | None = None
+    x: Any,
+    y: Any,
+    weights: Any,
+    labels: Labels | None,
+    columns: Declaration | None = None,
+    dropping: Dropping | None = None,
+    sparse: bool = False,
 ) -> Data:
-    """Read data for a new model, whose classes are `labels` or else those in `y`."""
-    x, names = read_matrix(x)
-    y, weights = _read_labels(y, len(x), labels), read_weights(weights, len(x))
+    """Read data for a new model, whose classes are `labels` or else those in `y`.
+
+    With `dropping`, it takes categories as indicators.
+    """
+    table = read_table(x)
+    rows, count = table.cells.shape
+    y, weights = _read_labels(y, rows, labels), read_weights(weights, rows)
+    known = None if is_traced(weights) else weights
     if labels is None:
         if is_traced(y):
             raise ValueError(
                 "The classes cannot be read from a traced y. Declare them in the recipe, "
                 "as a count or as the labels in order: for example, classes=3."
             )
-        labels = Labels.find(y, None if is_traced(weights) else weights)
-    groups = () if columns is None else columns.groups(x, weights, names)
-    return Data(x, y, weights, Schema(labels, x.shape[1], names, groups))
+        labels = Labels.find(y, known)
+    columns = columns and columns.for_table(table)
+    factors = find_factors(table, known, columns, dropping)
+    count += sum(factor.width - 1 for factor in factors)
+    groups = () if columns is None else columns.layout(table)
+    schema = Schema(labels, count, table.names, groups, factors, table.library)
+    x = _cells(table, weights, schema, sparse or schema.counts_tokens, True)
+    if columns is not None:
+        groups = columns.with_levels(groups, x, weights, table.names)
+        schema = dataclasses.replace(schema, groups=groups)
+    return Data(x, y, weights, schema, True)
+
+
+def _cells(table: Table, weights: Any, schema: Schema, sparse: bool, fitting: bool) -> Any:
+    traced = is_traced(weights)
+    strict = (fitting or not schema.groups) and not traced
+    x = match(table, schema, None if traced else weights, strict)
+    if not isinstance(x, Compressed):
+        return x
+    if not (sparse and x.is_worth_keeping):
+        return x.dense()
+    return x.prepared(None if traced else weights, "multinomial" not in schema.kinds)
 
 
 def _read_labels(y: Any, rows: int, labels: Labels | None) -> Any:

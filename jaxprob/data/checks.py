@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from jaxprob.data.columns import JOINT_KDE, PATTERN, Group
+from jaxprob.data.compressed import Compressed
 from jaxprob.data.labels import UNKNOWN, Labels, is_missing
-from jaxprob.data.matrix import Names
 from jaxprob.data.schema import Schema
+from jaxprob.data.table import Names, name_column
 from jaxprob.numerics.tracing import float_type
 
 _SCAN_CELLS = 2**22
@@ -31,6 +32,8 @@ def check_weights(weights: np.ndarray) -> None:
 def check_cells(x: Any, weights: Any, schema: Schema, fitting: bool, gaps: bool) -> None:
     """If `gaps`, columns that are modelled jointly may have missing cells."""
     groups = schema.groups or (Group("gaussian" if gaps else "complete", range(x.shape[1])),)
+    if isinstance(x, Compressed):
+        return _check_entries(x, groups[0], fitting)
     parts = ((*part, group) for part in _parts(x, weights, x.shape[1]) for group in groups)
     for start, part, kept, group in parts:
         values = group.take(part)
@@ -38,9 +41,18 @@ def check_cells(x: Any, weights: Any, schema: Schema, fitting: bool, gaps: bool)
             for bad, fault, remedy in _faults(values, group, fitting):
                 if (bad := bad & kept[:, None]).any():
                     row, column = np.argwhere(bad)[0]
-                    place = name_column(group.columns[column], schema.names)
+                    place = name_column(group.columns[column], schema.shown_names)
                     fault = fault.format(values[row, column])
                     raise ValueError(f"x holds {fault} at row {start + row}, {place}. {remedy}")
+
+
+def _check_entries(x: Compressed, group: Group, fitting: bool) -> None:
+    values = x.matrix.data
+    with np.errstate(invalid="ignore"):
+        for bad, fault, remedy in _faults(values, group, fitting):
+            if bad.any():
+                (row, column), fault = x.locate(bad.argmax()), fault.format(values[bad.argmax()])
+                raise ValueError(f"x holds {fault} at row {row}, column {column}. {remedy}")
 
 
 def _faults(x: np.ndarray, group: Group, fitting: bool) -> Iterator[tuple[np.ndarray, str, str]]:
@@ -107,8 +119,11 @@ def most_missing(x: np.ndarray, weights: np.ndarray | None) -> int:
 def describe_overflow(x: Any, weights: np.ndarray | None, names: Names | None) -> str:
     """Blame the column whose size is furthest from 1."""
     sizes = np.zeros(x.shape[1])
-    for _, part, kept in _parts(x, weights, x.shape[1]):
-        sizes = np.fmax(sizes, np.fmax.reduce(np.abs(part[kept].astype(float)), initial=0))
+    if isinstance(x, Compressed):
+        np.fmax.at(sizes, x.matrix.indices, np.abs(x.matrix.data.astype(float)))
+    else:
+        for _, part, kept in _parts(x, weights, x.shape[1]):
+            sizes = np.fmax(sizes, np.fmax.reduce(np.abs(part[kept].astype(float)), initial=0))
     column = np.abs(np.log(np.where(sizes > 0, sizes, 1))).argmax()
     found = f"x reaches {sizes[column]:.3g} in {name_column(column, names)}"
     if weights is not None:
@@ -117,10 +132,6 @@ def describe_overflow(x: Any, weights: np.ndarray | None, names: Names | None) -
         f"The result is beyond the range of {float_type()}: {found}. Rescale or remove such "
         "values, or turn on jax_enable_x64."
     )
-
-
-def name_column(column: Any, names: Names | None) -> str:
-    return f"column {column}" if names is None else f"column {names[column]!r}"
 
 
 def _parts(values: Any, weights: Any, width: int) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:

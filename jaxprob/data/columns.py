@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxprob.data.compressed import Compressed
 from jaxprob.data.labels import search
-from jaxprob.data.matrix import Names
+from jaxprob.data.table import Names, Table
 from jaxprob.numerics.tracing import is_traced
 
 KINDS = ("gaussian", "kde", "bernoulli", "categorical", "multinomial", "poisson")
@@ -70,12 +71,16 @@ class Group:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Declaration:
-    """A recipe's `columns=`, `levels=` and `capacity=`, with mappings as tuples of pairs."""
+    """A recipe's `columns=`, `levels=` and `capacity=`, with mappings as tuples of pairs.
+
+    A column that `kinds` does not name goes by its dtype. `words` are the levels that are text.
+    """
 
     kinds: str | tuple[tuple[Any, str], ...]
     levels: tuple[tuple[Any, Levels], ...] | tuple[Levels, ...] | range | None = None
     named_levels: bool = False
     capacity: int | None = None
+    words: tuple[tuple[Any, tuple[str, ...]], ...] = ()
 
     @classmethod
     def read(cls, columns: Any, levels: Any, capacity: Any = None) -> "Declaration":
@@ -84,8 +89,10 @@ class Declaration:
             raise ValueError(f"capacity must be a positive whole number, not {capacity!r}.")
         capacity = capacity and int(capacity)
         if isinstance(levels, Mapping):
+            words = {column: tuple(each) for column, each in levels.items() if _are_words(each)}
+            levels = dict(levels) | {column: len(each) for column, each in words.items()}
             named = tuple((column, _read_levels(each)) for column, each in levels.items())
-            return cls(kinds, named, True, capacity)
+            return cls(kinds, named, True, capacity, tuple(words.items()))
         if isinstance(levels, Iterable) and not isinstance(levels, range):
             levels = tuple(map(_read_levels, levels))
         elif levels is not None:
@@ -96,16 +103,46 @@ class Declaration:
     def kind_names(self) -> set[str]:
         return {self.kinds} if isinstance(self.kinds, str) else {kind for _, kind in self.kinds}
 
-    def groups(self, x: Any, weights: Any, names: Names | None) -> tuple[Group, ...]:
-        """Sort the columns of x by kind, and find any levels that were not declared."""
-        count = x.shape[1]
+    def allows(self, kinds: set[str]) -> bool:
+        """Tell whether some table's columns could get these kinds."""
+        return kinds == {self.kinds} if isinstance(self.kinds, str) else self.kind_names <= kinds
+
+    def kinds_of(self, table: Table) -> dict[int, str]:
+        """Return the kind of each column that is not plainly Gaussian."""
+        count = table.cells.shape[1]
         if isinstance(self.kinds, str):
-            groups = [Group(self.kinds, range(count))]
-        else:
-            listed = {position(column, names, count): kind for column, kind in self.kinds}
-            kinds = np.array([listed.get(column, "gaussian") for column in range(count)])
-            present = [kind for kind in KINDS if kind in kinds]
-            groups = [Group(kind, _compact(np.flatnonzero(kinds == kind))) for kind in present]
+            return dict.fromkeys(range(count), self.kinds)
+        listed = {position(column, table.names, count): kind for column, kind in self.kinds}
+        by_dtype = dict.fromkeys(table.booleans, "bernoulli")
+        return by_dtype | dict.fromkeys(table.categories, "categorical") | listed
+
+    def names_kind(self, column: int, table: Table) -> bool:
+        """Tell whether the user, and not a dtype, set a column's kind."""
+        if isinstance(self.kinds, str):
+            return True
+        return any(position(j, table.names, table.cells.shape[1]) == column for j, _ in self.kinds)
+
+    def words_of(self, column: int, table: Table) -> tuple[str, ...] | None:
+        count = table.cells.shape[1]
+        return {position(j, table.names, count): each for j, each in self.words}.get(column)
+
+    def for_table(self, table: Table) -> "Declaration":
+        sparse = isinstance(table.cells, Compressed) and self.kinds == ()
+        return dataclasses.replace(self, kinds="multinomial") if sparse else self
+
+    def layout(self, table: Table) -> tuple[Group, ...]:
+        """Sort the columns by kind."""
+        count = table.cells.shape[1]
+        if isinstance(self.kinds, str) or not (listed := self.kinds_of(table)):
+            return (Group(self.kinds or "gaussian", range(count)),)  # pyright: ignore[reportArgumentType]
+        kinds = np.array([listed.get(column, "gaussian") for column in range(count)])
+        present = [kind for kind in KINDS if kind in kinds]
+        return tuple(Group(kind, _compact(np.flatnonzero(kinds == kind))) for kind in present)
+
+    def with_levels(
+        self, groups: tuple[Group, ...], x: Any, weights: Any, names: Names | None
+    ) -> tuple[Group, ...]:
+        """Give the groups their levels, and find any that were not declared."""
         if self.levels is not None and not any(map(_has_levels, groups)):
             raise ValueError("levels is given, but no column is categorical. Set columns= too.")
         return tuple(
@@ -181,6 +218,11 @@ def _compact(values: np.ndarray) -> Any:
     if high - low + 1 == len(values) and low > -MAX_LEVELS and high < MAX_LEVELS:
         return range(low, high + 1)
     return tuple(values.tolist())
+
+
+def _are_words(levels: Any) -> bool:
+    listed = list(levels) if isinstance(levels, Iterable) and not isinstance(levels, range) else []
+    return bool(listed) and all(isinstance(level, str) for level in listed)
 
 
 def _read_levels(levels: Any) -> Levels:

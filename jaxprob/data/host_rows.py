@@ -10,18 +10,15 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxprob.data.blocks import block_rows, chunk_rows, padded_rows, rounded_up
+from jaxprob.data.buffers import ALIGNMENT, CHEAP_TO_COPY, aligned_empty
 from jaxprob.data.columns import recode
-from jaxprob.data.rows import DeviceRows, Window
+from jaxprob.data.rows import DeviceRows, Window, merge_parts
 from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units
 from jaxprob.numerics.sums import merge_trees
 from jaxprob.numerics.tracing import float_type
 
 T = TypeVar("T")
-
-_ALIGNMENT = 64  # JAX reads a NumPy array in place only if it starts on such a boundary
-_CHEAP_TO_COPY = 2**16
-_merge = jax.jit(merge_trees)
 
 
 @dataclasses.dataclass(slots=True)
@@ -35,13 +32,9 @@ class HostRows:
     units: Units
 
     def fold(self, summarise: Callable[..., T], *args: Any, block: int) -> T:
-        total: Any = None
         most = max(block, chunk_rows(self.x.shape[1]))
-        for _, chunk in self._chunks(most, windows=len(self.x) > 2 * most):
-            part = chunk.fold(summarise, *args, block=block)
-            # Waiting for the chunk before last bounds the memory, yet keeps the device busy.
-            total = part if total is None else _merge(jax.block_until_ready(total), part)
-        return total
+        chunks = self._chunks(most, windows=len(self.x) > 2 * most)
+        return merge_parts(chunk.fold(summarise, *args, block=block) for _, chunk in chunks)
 
     def map(
         self, answer: Callable[..., tuple[Array, T]], *args: Any, block: int
@@ -60,7 +53,7 @@ class HostRows:
         parts = ((start, visit(rows)) for start, rows in self._chunks(chunk))
         for start, (part, summary) in _one_ahead(parts):
             if answers is None:
-                answers = _empty((count, *part.shape[1:]), part.dtype)
+                answers = aligned_empty((count, *part.shape[1:]), part.dtype)
             answers[start : start + len(part)] = np.asarray(part)[: count - start]
             summary = jax.tree.map(np.asarray, summary)
             total = summary if total is None else merge_trees(total, summary)
@@ -97,22 +90,22 @@ class HostRows:
         return DeviceRows(x, y, weights, size)
 
     def _matrix(self, source: np.ndarray, capacity: int) -> Any:
-        cheap = source.nbytes < _CHEAP_TO_COPY or source.ctypes.data % _ALIGNMENT == 0
+        cheap = source.nbytes < CHEAP_TO_COPY or source.ctypes.data % ALIGNMENT == 0
         if len(source) == capacity and cheap and self._needs_no_conversion:
             return source
-        return self._convert(source, _empty((capacity, source.shape[1]), float_type()))
+        return self._convert(source, aligned_empty((capacity, source.shape[1]), float_type()))
 
     def _window(self, start: int, capacity: int) -> Window:
         """Avoid a copy by starting on the boundary just before the rows, where there is one."""
         source, dtype = self.x[start : start + capacity], float_type()
         shape = capacity, source.shape[1]
-        length = math.prod(shape) + _ALIGNMENT // dtype.itemsize
-        offset = source.ctypes.data % _ALIGNMENT // dtype.itemsize
+        length = math.prod(shape) + ALIGNMENT // dtype.itemsize
+        offset = source.ctypes.data % ALIGNMENT // dtype.itemsize
         first = start * shape[1] - offset
         if self._needs_no_conversion and 0 <= first <= self.x.size - length:
             parts: Any = self.x.reshape(-1)[first : first + length], np.int32(offset)
         else:
-            parts = _empty((length,), dtype), np.int32(0)
+            parts = aligned_empty((length,), dtype), np.int32(0)
             self._convert(source, parts[0][: math.prod(shape)].reshape(shape))
         return Window(*parts, shape=shape)
 
@@ -128,16 +121,8 @@ class HostRows:
         return stored and self.units.is_plain and not self.schema.recoded
 
 
-def _empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    size = math.prod(shape) * dtype.itemsize
-    if size < _CHEAP_TO_COPY:
-        return np.empty(shape, dtype)
-    memory = np.empty(size + _ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _ALIGNMENT)
-
-
 def _padded(values: np.ndarray, capacity: int, dtype: np.dtype) -> Any:
-    padded = _empty((capacity,), dtype)
+    padded = aligned_empty((capacity,), dtype)
     padded[: len(values)] = values
     return padded
 

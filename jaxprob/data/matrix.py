@@ -1,4 +1,4 @@
-"""Reading `x`: arrays, nested lists and data frames of numbers."""
+"""Reading `x` in any form, and giving it back in that form."""
 
 import contextlib
 from typing import Any
@@ -7,24 +7,29 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxprob.data.compressed import Compressed
 from jaxprob.data.labels import is_missing
-from jaxprob.data.units import refuse_lost_digits
+from jaxprob.data.objects import read_objects
+from jaxprob.data.schema import Schema
+from jaxprob.data.table import Names, Table
 from jaxprob.numerics.tracing import is_traced
 
-Names = tuple[Any, ...]
 
-
-def read_matrix(x: Any, names: Names | None = None) -> tuple[Any, Names | None]:
-    """Return a 2-D array of numbers and its column names. A frame's columns follow `names`."""
-    found = None
+def read_table(x: Any, names: Names | None = None) -> Table:
+    """Read an array, nested lists, a sparse matrix, or a frame's columns with these `names`."""
     if type(x) is not np.ndarray and not isinstance(x, jax.Array):
-        x, found = _convert(x, names)
-    if x.ndim != 2:
-        remedy = "Use x[:, None] for one column, or x[None] for one row." if x.ndim == 1 else ""
-        raise ValueError(f"x must have shape (rows, columns), not {x.shape}. {remedy}".strip())
-    if x.shape[1] == 0:
-        raise ValueError("x has no columns. Give at least one.")
-    return as_numbers(x, "x"), found
+        if isinstance(x, Table):
+            return x
+        if hasattr(x, "columns"):
+            from jaxprob.data.frames import read_frame
+
+            return _checked(read_frame(x, names))
+        if hasattr(x, "tocsr"):
+            return _checked(Table(Compressed.of(x)))
+        x = _as_array(x)
+    if _checked(Table(x)).cells.dtype.kind in "OUST":
+        return read_objects(np.asarray(x))
+    return Table(as_numbers(x, "x"), coded=not isinstance(x, np.ndarray))
 
 
 def as_numbers(values: Any, argument: str) -> Any:
@@ -38,68 +43,53 @@ def as_numbers(values: Any, argument: str) -> Any:
     return np.asarray(values) if jax.default_backend() == "cpu" else values
 
 
-def with_columns(x: Any, values: Any, names: Names | None) -> Any:
-    """Return values that were read from x, and then filled in, as the same kind of table."""
+def as_table(values: np.ndarray, schema: Schema) -> Any:
+    """Return a model's own rows as a frame or, if it never saw one, as an array of objects."""
+    columns = schema.decoded(values)
+    if schema.library is None or schema.names is None:
+        return np.column_stack([column.astype(object) for column in columns])
+    from jaxprob.data.frames import new_frame
+
+    return new_frame(dict(zip(schema.names, columns, strict=True)), schema.library)
+
+
+def filled_in(x: Any, before: Any, after: Any, schema: Schema) -> Any:
+    """Return x, which was read as `before`, with the missing cells that `after` has filled."""
     if isinstance(x, jax.Array):
-        return jnp.asarray(values)
-    if not hasattr(x, "columns") or is_traced(values):
-        return values
-    import narwhals as nw  # only users of frames pay for the import
+        return jnp.asarray(after)
+    if is_traced(after) or not (hasattr(x, "columns") or schema.factors):
+        return after
+    gaps, columns = np.isnan(before), schema.decoded(np.asarray(after))
+    if not hasattr(x, "columns"):
+        return np.where(gaps, np.column_stack([each.astype(object) for each in columns]), x)
+    from jaxprob.data.frames import filled_frame
 
-    frame, values = nw.from_native(x, eager_only=True), np.asarray(values)
-    before, names = read_matrix(x, names)
-    changed = [
-        nw.new_series(name, values[:, column], backend=frame.implementation)
-        for column, name in enumerate(names or ())
-        if np.isnan(before[:, column]).any()
-    ]
-    return frame.with_columns(changed).to_native() if changed else frame.clone().to_native()
+    parts = zip(schema.names or read_table(x).names or (), gaps.T, columns, strict=True)
+    return filled_frame(x, {name: (own, values) for name, own, values in parts if own.any()})
 
 
-def _convert(x: Any, names: Names | None) -> tuple[Any, Names | None]:
+def _checked(table: Table) -> Table:
+    shape = table.cells.shape
+    if len(shape) != 2:
+        remedy = "Use x[:, None] for one column, or x[None] for one row." if len(shape) == 1 else ""
+        raise ValueError(f"x must have shape (rows, columns), not {shape}. {remedy}".strip())
+    if shape[1] == 0:
+        raise ValueError("x has no columns. Give at least one.")
+    return table
+
+
+def _as_array(x: Any) -> np.ndarray:
     if isinstance(x, np.ma.MaskedArray):
-        return np.asarray(np.ma.filled(x.astype(float), np.nan)), None
-    if hasattr(x, "tocsr"):
-        raise TypeError("x is a sparse matrix, which these models do not take. Use x.toarray().")
-    if hasattr(x, "columns"):
-        return _read_frame(x, names)
+        return np.asarray(np.ma.filled(x.astype(float), np.nan))
     try:
-        return np.asarray(x), None
+        array = np.asarray(x)
     except ValueError as error:
         raise ValueError("x has rows of different lengths. Give each the same columns.") from error
-
-
-def _read_frame(x: Any, names: Names | None) -> tuple[np.ndarray, Names]:
-    import narwhals as nw  # only users of frames pay for the import
-
-    frame = nw.from_native(x, eager_only=True)
-    columns = frame.columns
-    if names is not None and list(names) != columns:
-        if absent := [name for name in names if name not in set(columns)]:
-            raise ValueError(f"x lacks the columns {absent}, which the model was fitted on.")
-        position = {name: index for index, name in enumerate(columns)}
-        frame = frame[:, [position[name] for name in names]]
-    schema = frame.schema
-    for name, dtype in schema.items():
-        if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object)):
-            raise TypeError(
-                f"Column {name!r} of x holds {dtype}, not numbers. "
-                "Encode it as numbers, or drop it."
-            )
-    if len(set(schema.values())) == 1 and (values := frame.to_numpy()).dtype.kind in "biuf":
-        return values, tuple(schema)
-    series = [
-        _parse_objects(column.to_numpy(), f"column {column.name!r} of x")
-        for column in frame.iter_columns()
-    ]
-    for name, column in zip(schema, series, strict=True):
-        refuse_lost_digits(column, f"column {name!r}", bits=53)
-    return np.stack(series).T, tuple(schema)
+    # NumPy would turn the numbers and NaN beside some text into text too.
+    return np.array(x, object) if array.dtype.kind == "U" else array
 
 
 def _parse_objects(values: np.ndarray, argument: str) -> np.ndarray:
-    if values.dtype.kind in "biuf":
-        return values
     with contextlib.suppress(TypeError, ValueError):
         return values.astype(float)
     parsed = np.full(values.shape, np.nan)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import equinox as eqx
@@ -16,6 +16,7 @@ from jaxprob.data.labels import MISSING, UNKNOWN
 from jaxprob.data.units import Units
 from jaxprob.numerics.module import Module
 from jaxprob.numerics.safe import divide
+from jaxprob.numerics.sparse import Sparse
 from jaxprob.numerics.sums import merge_trees
 from jaxprob.numerics.tracing import float_type
 
@@ -24,6 +25,7 @@ T = TypeVar("T")
 # Zero times a square of anything smaller is still zero.
 _HARMLESS = 2.0**30
 _STORED_FEATURES = 2**26
+_merge = jax.jit(merge_trees)
 
 
 class Rows(Protocol):
@@ -71,10 +73,11 @@ class DeviceRows(NamedTuple):
     """Rows in device or traced arrays.
 
     Only the first `size` rows count, if it is given; the rest are padding. `units` are still to
-    be applied, if given, and then `features`. A `y` of floats is a real target.
+    be applied, if given, and then `features`. A `y` of floats is a real target. A sparse `x` is
+    in a model's units already, and makes one block.
     """
 
-    x: Float[Array, "n d"] | Window
+    x: Float[Array, "n d"] | Window | Sparse
     y: Int[Array, " n"] | None = None
     weights: Float[Array, " n"] | None = None
     size: Int[Array, ""] | None = None
@@ -96,10 +99,15 @@ class DeviceRows(NamedTuple):
     def resident(self, snug: bool = False) -> "DeviceRows":
         return self
 
+    @property
+    def sparse(self) -> bool:
+        return isinstance(self.x, Sparse)
+
     def take(self, rows: Int[Array, " m"], factors: ArrayLike = 1) -> "DeviceRows":
         """Return some of the rows, with their weights multiplied by `factors`."""
         size = len(self.x) if self.size is None else self.size
-        block = self._block(lambda column: column[rows], rows < size)
+        own = self._replace(x=self.x.take(rows)) if isinstance(self.x, Sparse) else self
+        block = own._block(lambda column: column[rows], rows < size)
         y = jnp.where(block.hidden, MISSING, block.y) if block.target is None else block.target
         return DeviceRows(block.x, y, block.lenient_weights * factors)
 
@@ -129,7 +137,7 @@ class DeviceRows(NamedTuple):
         if len(self.x) <= limit:
             return self
         drawn = self.sample(importance, count)
-        if self.size is None:
+        if self.size is None or self.sparse:
             return drawn
         few = self.size <= limit
 
@@ -140,17 +148,11 @@ class DeviceRows(NamedTuple):
         return rows._replace(size=jnp.where(few, self.size, count))
 
     def _block(self, pick: Callable[[Any], Array], live: Array) -> Block:
-        x = pick(self.x).astype(float_type())
-        if self.units is not None:
-            x = self.units.apply(x, None if self.residue is None else pick(self.residue))
-        weights, kept = live.astype(x.dtype), live[:, None]
+        weights = live.astype(float_type())
         if self.weights is not None:
-            weights = jnp.where(live, pick(self.weights).astype(x.dtype), 0)
+            weights = jnp.where(live, pick(self.weights).astype(weights.dtype), 0)
             weights = jnp.where(weights < 0, jnp.nan, weights)
-            # Ordinary cells stay, so that the derivative in a weight is right at zero too.
-            kept = (weights != 0)[:, None] | (kept & (jnp.abs(x) < _HARMLESS))
-        x = jnp.where(kept, x, 0)
-        x = x if self.features is None else self.features(x)
+        x: Any = self.x if self.sparse else self._cells(pick, live, weights)
         y = jnp.zeros(len(x), jnp.int32) if self.y is None else jnp.where(live, pick(self.y), 0)
         target = None
         if jnp.issubdtype(y.dtype, jnp.floating):
@@ -162,9 +164,21 @@ class DeviceRows(NamedTuple):
         )
         return Block(x, jnp.maximum(y, 0), strict, hidden, lenient, target=target)
 
+    def _cells(self, pick: Callable[[Any], Array], live: Array, weights: Array) -> Array:
+        x, kept = pick(self.x).astype(float_type()), live[:, None]
+        if self.units is not None:
+            x = self.units.apply(x, None if self.residue is None else pick(self.residue))
+        if self.weights is not None:
+            # Ordinary cells stay, so that the derivative in a weight is right at zero too.
+            kept = (weights != 0)[:, None] | (kept & (jnp.abs(x) < _HARMLESS))
+        x = jnp.where(kept, x, 0)
+        return x if self.features is None else self.features(x)
+
     def _blocks(self, block: int) -> tuple[Any, Callable[[Any], Block]]:
         """Return the count of blocks, and a function that gives each."""
         capacity = len(self.x)
+        if self.sparse:
+            return 1, lambda _: self.whole()
         if self.size is None:
             count: Any = max(-(-capacity // block), 1)
             rows = -(-capacity // count)
@@ -188,6 +202,15 @@ class DeviceRows(NamedTuple):
             return self._block(pick, live)._replace(start=start)
 
         return count, get
+
+
+def merge_parts(parts: Iterable[T]) -> T:
+    """Merge the summaries of chunks as they come."""
+    total: Any = None
+    for part in parts:
+        # Waiting for the chunk before last bounds the memory, yet keeps the device busy.
+        total = part if total is None else _merge(jax.block_until_ready(total), part)
+    return total
 
 
 def _cells(block: Block) -> tuple[Array, None]:

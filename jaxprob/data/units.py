@@ -76,7 +76,10 @@ class Units(Module):
         y = xp.asarray(y, float)
         shares = xp.where(xp.isfinite(y), 1.0 if weights is None else weights, 0)
         with _IGNORE_ERRORS():
-            shares, first = shares / shares.sum(), xp.nan_to_num(y[shares.argmax()])
+            shares, first = (
+                shares / shares.sum(),
+                xp.nan_to_num(y[shares.argmax()], posinf=0, neginf=0),
+            )
             y = xp.where(shares > 0, y - first, 0)
             mean = xp.nan_to_num((shares * y).sum())
             spread = xp.sqrt((shares * (y - mean) ** 2).sum())
@@ -158,7 +161,7 @@ _IGNORE_ERRORS = functools.partial(np.errstate, all="ignore")  # bad cells are n
 def refuse_lost_digits(column: np.ndarray, name: str, bits: int) -> None:
     """Raise an error if keeping only so many bits would blur a column of integers."""
     if column.dtype.kind in "iu" and len(column):
-        sample = column[_sample_rows(len(column), None)]
+        sample = column[sample_rows(len(column), None)]
         low, high = int(sample.min()), int(sample.max())
         if 0 < high - low < abs(high) >> (bits - 12) and abs(high) >> bits:
             raise ValueError(
@@ -180,24 +183,24 @@ def _plain(columns: int, dtype: np.dtype) -> Units:
 
 
 def _host_sample(x: np.ndarray, weights: Any) -> np.ndarray:
-    sample = x[_sample_rows(len(x), weights)].astype(float)
+    sample = x[sample_rows(len(x), weights)].astype(float)
     for column in np.isnan(np.fmax.reduce(sample)).nonzero()[0]:  # these are mostly missing
         present = (x[:, column] == x[:, column]) * (1 if weights is None else weights)
-        sample[:, column] = x[_sample_rows(len(x), present), column]
+        sample[:, column] = x[sample_rows(len(x), present), column]
     return sample
 
 
-def _sample_rows(count: int, weights: Any) -> np.ndarray:
+def sample_rows(count: int, weights: Any) -> np.ndarray:
     if weights is None:
         return (_SAMPLE_POSITIONS * count).astype(int)
     stride = count // 2**20 + 1
     kept = np.flatnonzero(weights[::stride]) * stride
-    return kept[_sample_rows(len(kept), None)] if len(kept) else np.full(32, weights.argmax())
+    return kept[sample_rows(len(kept), None)] if len(kept) else np.full(32, weights.argmax())
 
 
 @jax.jit
 def _device_units(x: Any, weights: Any) -> Units:
-    rows: Any = _sample_rows(len(x), None)
+    rows: Any = sample_rows(len(x), None)
     if weights is not None:
         kept, positions = jnp.cumsum(weights > 0), _SAMPLE_POSITIONS.astype(float_type())
         rows = jnp.searchsorted(kept, (positions * kept[-1]).astype(int) + 1)

@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxprob.data.blocks import Block, block_rows, kernel_tile
-from jaxprob.data.boundary import Data, read_weights
+from jaxprob.data.boundary import Data, read
 from jaxprob.data.labels import Labels
-from jaxprob.data.matrix import read_matrix
+from jaxprob.data.matrix import read_table
 from jaxprob.data.rows import DeviceRows
 from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units
@@ -130,10 +130,9 @@ def _as_array(values: Any) -> Any:
 
 
 def _read(x: Any, weights: Any) -> Data:
-    x, _ = read_matrix(x)
-    return Data(
-        x, None, read_weights(weights, len(x)), Schema(Labels.positions(1), x.shape[1], None)
-    )
+    table = read_table(x)
+    schema = Schema(Labels.positions(1), table.cells.shape[1], None)
+    return read(table, None, weights, schema)
 
 
 @jax.jit(static_argnums=(3, 4))

@@ -77,7 +77,9 @@ class LinearProblem(_Charted):
 
     @property
     def size(self) -> Size:
-        return Size(len(self.rows.x), len(self.chart.precisions), self.chart.outputs + 1)
+        return Size(
+            len(self.rows.x), len(self.chart.precisions), self.chart.outputs + 1, self.rows.sparse
+        )
 
     @property
     def hessian_block(self) -> int:

@@ -219,8 +219,7 @@ class _ColumnFrame(NamedTuple):
 
 
 def _variances(chart: LinearChart, position: Position, block: Block) -> Array:
-    design = chart.columns.design(block.x)
-    return (chart.curvatures(position, block)[:, None] * design * design).sum(0)
+    return chart.columns.squares(block.x, chart.curvatures(position, block))
 
 
 def _products(chart: LinearChart, position: Position, block: Block) -> Array:

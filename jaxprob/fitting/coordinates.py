@@ -1,6 +1,6 @@
 """Coordinates for a linear model in which no column's offset or unit, and no class, is special."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from jaxprob.fitting.problem import Position
 from jaxprob.numerics.linalg import matmul
 from jaxprob.numerics.moments import Moments
 from jaxprob.numerics.safe import LOGIT_FLOOR, divide, inverse_root
+from jaxprob.numerics.sparse import Sparse, class_sums, row_products
 
 
 class Columns(NamedTuple):
@@ -85,6 +86,19 @@ class Columns(NamedTuple):
         centred = jnp.pad(x - self.centre, ((0, 0), (0, 1)))
         on_pivot = centred[:, self.pivot.argmax(), None]
         return (centred - on_pivot * self.mean_ratios + self.pivot * self.pivot_mean) * self.scales
+
+    def squares(self, x: Any, weights: Float[Array, " n"]) -> Float[Array, " D"]:
+        """Return the weighted sum of squares of each column of the design."""
+        if not isinstance(x, Sparse):
+            design = self.design(x)
+            return (weights[:, None] * design * design).sum(0)
+        centred, ratios = x - self.centre, self.mean_ratios
+        on_pivot = row_products(self.pivot[None, :-1], centred)[0]
+        crossed = jnp.append(class_sums(centred, weights, on_pivot[None], 1), 0)
+        others = jnp.append(centred.squares(weights), 0) - 2 * ratios * crossed
+        others += ratios**2 * (weights * on_pivot**2).sum()
+        own = (weights * (on_pivot + self.pivot_mean) ** 2).sum()
+        return jnp.where(self.pivot == 1, own, jnp.maximum(others, 0)) * self.scales**2
 
     def penalty(self, precisions: Float[Array, " D"]) -> tuple[Array, Array]:
         """Return a and b such that the penalty's Hessian is diag(a) + b bᵀ."""

@@ -7,11 +7,12 @@ _SMALLEST_SAMPLE = 2048
 
 
 class Size(NamedTuple):
-    """`columns` includes the intercept."""
+    """`columns` includes the intercept. `sparse` rows never give a matrix of columns."""
 
     rows: int
     columns: int
     classes: int
+    sparse: bool = False
 
     @property
     def parameters(self) -> int:
@@ -34,12 +35,16 @@ class Size(NamedTuple):
     def sampled(self, rows_per_column: int = _HESSIAN_ROWS_PER_COLUMN) -> "Size":
         """Return the size of a sample that gives the curvature well, or this one if it is near."""
         rows = max(rows_per_column * self.columns, _SMALLEST_SAMPLE)
-        return self._replace(rows=rows) if 4 * rows <= self.rows else self
+        return self._replace(rows=rows) if 4 * rows <= self.rows and not self.sparse else self
 
     @property
     def favours_newton(self) -> bool:
         """L-BFGS takes some tens more gradients than Newton, and a second more to compile."""
-        return self.parameters <= 64 or self.sampled().hessian <= 8 * self.gradient + 1e8
+        cheap = self.parameters <= 64 or self.sampled().hessian <= 8 * self.gradient + 1e8
+        return cheap and not self.sparse
+
+    def can_whiten(self, most_columns: int = 4096) -> bool:
+        return self.columns <= min(self.rows, most_columns) and not self.sparse
 
 
 def factoring(size: int) -> float:

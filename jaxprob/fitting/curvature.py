@@ -148,9 +148,8 @@ def _column_products(
 def _traces(coordinates: Coordinates, link: Link, position: Position, block: Block) -> tuple:
     shares, spreads = _shares(coordinates, link, position, block)
     crossed = -einsum("kn,ln->kl", block.weights * shares, shares)
-    design = coordinates.columns.design(block.x)
     classes = jnp.where(jnp.eye(len(shares), dtype=bool), spreads.sum(1), crossed)
-    return classes, (spreads.sum(0)[:, None] * design * design).sum(0)
+    return classes, coordinates.columns.squares(block.x, spreads.sum(0))
 
 
 def weighted_products(weights: Float[Array, "pairs n"], design: Float[Array, "n D"]) -> Array:

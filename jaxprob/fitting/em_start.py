@@ -39,7 +39,7 @@ class Outline(NamedTuple):
     @classmethod
     def of(cls, model: Mixture, rows: DeviceRows) -> "Outline":
         survey = model.survey(rows, by_class=False)
-        count = min(_SAMPLE_ROWS, _SAMPLE_CELLS // model.schema.columns)
+        count = min(_SAMPLE_ROWS, _SAMPLE_CELLS // (1 if rows.sparse else model.schema.columns))
         count = power_of_two(max(count, _ROWS_PER_COMPONENT * model.members.count))
         whole = rows.whole()
         # Each class gets as many rows as any other, however few of them have a label.

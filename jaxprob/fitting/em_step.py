@@ -35,8 +35,8 @@ def em_step(
             "jp.initialize turns a recipe such as jp.gmm(3) into one."
         )
     model.refuse_batch()
-    data = read(x, y, weights, model.schema)
-    data.fitting = data.allows_gaps = data.allows_hidden = True
+    data = read(x, y, weights, model.schema, model.takes_sparse, fitting=True)
+    data.allows_gaps = data.allows_hidden = True
     stepped = model if prior is None else with_prior(model, prior, data)
     stepped, objective = _step(stepped, data.rows(model.units).resident(), data.gaps())
     if not is_traced(objective) and np.isnan(np.asarray(objective)):

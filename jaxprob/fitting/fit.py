@@ -102,7 +102,8 @@ def initialize(
 def _prepare(
     source: Any, x: Any, y: Any, weights: Any, prior: Priors | None, method: Method | None, key: Any
 ) -> tuple[Data, Rows, Start]:
-    data, generative = read_training(source, x, y, weights), issubclass(kind_of(source), Mixture)
+    data = read_training(source, x, y, weights, prior, not isinstance(method, Newton | ClosedForm))
+    generative = issubclass(kind_of(source), Mixture)
     data.allows_gaps = generative and not (
         data.schema.has_kernels or isinstance(method, ClosedForm)
     )
@@ -158,12 +159,12 @@ def _read_method(method: Any) -> Method | None:
 def _choose(method: Method | None, start: Start, data: Data) -> Method:
     model, hidden = start.blueprint, _is_hidden(start, data, look=data.x.size < _CHEAP_TO_SCAN)
     if method is None:
-        if _CLOSED_FORM.fits(model):
+        if _CLOSED_FORM.fits(model) and not (data.sparse and model.schema.labels.real):
             return _EM if hidden else _CLOSED_FORM
         if not isinstance(model.function, Linear):
             return _LBFGS if len(data.x) <= _FEW_ROWS else _EARLY_STOPPING
         outputs, columns = model.function.weights.shape
-        size = Size(len(data.x), columns + 1, min(outputs + 1, len(model.classes)))
+        size = Size(len(data.x), columns + 1, min(outputs + 1, len(model.classes)), data.sparse)
         return (
             _NEWTON if size.favours_newton and model.link.smooth and model.link.convex else _LBFGS
         )

@@ -14,7 +14,6 @@ from jaxprob.fitting.loop import Iterate, Stepper
 from jaxprob.fitting.problem import Frame, Position, Problem, Scalar
 from jaxprob.numerics.tracing import any_in_batch
 
-MAX_WHITENED_COLUMNS = 4096
 _SAMPLE_ROWS_PER_COLUMN = 16
 _FIRST_RESTART = 16
 
@@ -123,7 +122,7 @@ class _FullBatch(Stepper):
     def _frame(self, position: Position, steps: Int[Array, ""]) -> Frame:
         size = self.problem.size
         passes = size._replace(rows=len(self.sample.x)).covariance / size.gradient
-        dense: Any = size.columns <= min(size.rows, MAX_WHITENED_COLUMNS)
+        dense: Any = size.can_whiten()
         if dense and self.restarts and passes > _FIRST_RESTART:
             dense = any_in_batch(steps >= passes / 3)  # the diagonal may finish the job sooner
         return self.problem.frame(self.sample, position, dense)

@@ -52,7 +52,7 @@ def gradient_step(
     generative = isinstance(model, Mixture)
     if y is None and (conditional or not generative):
         raise ValueError("y is missing: this objective needs a label for each row of x.")
-    data = read(x, y, weights, model.schema)
+    data = read(x, y, weights, model.schema, model.takes_sparse)
     data.allows_gaps, data.allows_hidden = generative, generative and not conditional
     chart = TreeChart.of(model, bool(conditional), data.gaps() if generative else 0, scaled=False)
     chart = chart.replace(prior=Flat() if penalty is None else L2(penalty))

@@ -29,7 +29,7 @@ def _with_derivative_jvp(primals: Any, tangents: Any) -> Any:
         return (position, loss), (None, None)
 
     fixed, at = jax.lax.stop_gradient((problem, position))
-    dense = problem.size.columns <= min(problem.size.rows, _MAX_WHITENED_COLUMNS)
+    dense = problem.size.can_whiten(_MAX_WHITENED_COLUMNS)
     whitening = fixed.frame(fixed.rows, at, dense)
 
     def curve(whitened: Position) -> Position:

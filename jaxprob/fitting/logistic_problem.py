@@ -43,7 +43,9 @@ class LogisticProblem(Problem):
 
     @property
     def size(self) -> Size:
-        return Size(len(self.rows.x), len(self.precisions), len(self.class_weights))
+        return Size(
+            len(self.rows.x), len(self.precisions), len(self.class_weights), self.rows.sparse
+        )
 
     @property
     def unpenalised(self) -> Bool[Array, " d"]:

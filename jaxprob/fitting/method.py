@@ -1,16 +1,21 @@
 """What every fitting method takes and gives."""
 
 import abc
+import textwrap
+from collections import Counter
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxprob.classifier import Classifier
 from jaxprob.data.rows import Rows
 from jaxprob.fitting.recipe import Start
+from jaxprob.numerics.display import as_html, as_text, values_of
 from jaxprob.numerics.module import Module
 from jaxprob.numerics.status import Status
+from jaxprob.numerics.tracing import is_traced
 
 
 class Info(NamedTuple):
@@ -27,6 +32,22 @@ class Info(NamedTuple):
     steps: Int[Array, ""]
     history: Float[Array, " max_steps"]
     gap: Float[Array, ""]
+
+    def __repr__(self) -> str:
+        return f"Info\n{textwrap.indent(as_text(self._facts()), '  ')}"
+
+    def _repr_html_(self) -> str:
+        return as_html(self._facts(), "Info")
+
+    def _facts(self) -> list[tuple[str, str]]:
+        if not all(isinstance(each, Array | np.ndarray) and not is_traced(each) for each in self):
+            return [(name, repr(value)) for name, value in self._asdict().items()]
+        names = [Status(code).name for code in np.ravel(self.status)]
+        counts = ", ".join(f"{count} {name}" for name, count in Counter(names).items())
+        shown = {"converged": self.converged, "steps": self.steps, "objective": self.objective}
+        shown |= {"gap": self.gap} if np.isfinite(self.gap).any() else {}
+        facts = [(name, values_of(value)) for name, value in shown.items()]
+        return [("status", counts if self.status.ndim else names[0]), *facts]
 
     @classmethod
     def of(cls, status: Array, steps: Array, history: Array) -> "Info":

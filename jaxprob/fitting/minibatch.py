@@ -10,7 +10,6 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt
 from jaxprob.data.rows import DeviceRows
 from jaxprob.distributions.base import positive_count
 from jaxprob.fitting.descent import Descent, check_optimizer
-from jaxprob.fitting.full_batch import MAX_WHITENED_COLUMNS
 from jaxprob.fitting.iterative import Iterative
 from jaxprob.fitting.loop import Outcome
 from jaxprob.fitting.problem import Frame, Position, Problem, Scalar
@@ -227,4 +226,4 @@ def _mix(seed: UInt[Array, ""], values: UInt[Array, "..."]) -> UInt[Array, "..."
 def _frame(problem: Problem, position: Position) -> Frame:
     size = problem.size
     sample = problem.sample(size.sampled(_SAMPLE_ROWS_PER_COLUMN).rows)
-    return problem.frame(sample, position, size.columns <= min(size.rows, MAX_WHITENED_COLUMNS))
+    return problem.frame(sample, position, size.can_whiten())

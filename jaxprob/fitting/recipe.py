@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 import itertools
+import reprlib
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, ParamSpec
 
 import jax
 import jax.numpy as jnp
@@ -18,10 +19,14 @@ from jaxprob.data.columns import PATTERN, Declaration
 from jaxprob.data.labels import Labels
 from jaxprob.data.patterns import Patterns
 from jaxprob.data.schema import Schema
+from jaxprob.data.table import Categories
 from jaxprob.data.units import Units
 from jaxprob.generative.membership import Members
 from jaxprob.generative.mixture import Mixture
-from jaxprob.priors import Priors, as_tuple, combine
+from jaxprob.numerics.tracing import is_traced
+from jaxprob.priors import L2, Priors, as_tuple, combine, select
+
+P = ParamSpec("P")
 
 _STATIC = {"static": True}
 
@@ -42,6 +47,12 @@ class Recipe:
     columns: Declaration | None = dataclasses.field(default=None, metadata=_STATIC)
     needs_labels: bool = dataclasses.field(default=True, metadata=_STATIC)
     features: FeatureMap | None = None
+    ordered: bool = dataclasses.field(default=False, metadata=_STATIC)
+
+    def __repr__(self) -> str:
+        name, args, options = vars(self).get("call", ("Recipe", [self.kind], {}))
+        shown = [*map(reprlib.repr, args), *(f"{k}={reprlib.repr(v)}" for k, v in options.items())]
+        return f"{name}({', '.join(shown)})"
 
     def sized(self, schema: Schema, rows: int) -> "Recipe":
         """Settle what its feature map needs to know of the data's shape."""
@@ -50,6 +61,18 @@ class Recipe:
         return dataclasses.replace(
             self, features=self.features.sized(list(schema.column_names), rows)
         )
+
+
+def recipe(make: Callable[P, Recipe]) -> Callable[P, Recipe]:
+    """Let a recipe print as the call that made it."""
+
+    @functools.wraps(make)
+    def remember(*args: P.args, **options: P.kwargs) -> Recipe:
+        made = make(*args, **options)
+        vars(made)["call"] = make.__name__, args, options
+        return made
+
+    return remember
 
 
 @jax.tree_util.register_static
@@ -154,15 +177,44 @@ def members_of(source: Recipe | Classifier, labels: Labels) -> Members | None:
     return source.members if isinstance(source, Mixture) and source.sizes else None
 
 
-def read_training(source: Recipe | Classifier, x: Any, y: Any, weights: Any) -> Data:
-    """Read the data to which a recipe or a model is fitted."""
+def read_training(
+    source: Recipe | Classifier,
+    x: Any,
+    y: Any,
+    weights: Any,
+    prior: Priors | None = None,
+    sparse: bool = True,
+) -> Data:
+    """Read the data to which a recipe or a model is fitted, by a method that may be `sparse`."""
     generative = issubclass(kind_of(source), Mixture)
     if y is None and (source.needs_labels if isinstance(source, Recipe) else not generative):
         remedy = " To find clusters, fit jp.gmm or jp.mixture." if generative else ""
         raise ValueError(f"y is missing: a classifier needs a label for each row of x.{remedy}")
-    if isinstance(source, Recipe):
-        data = read_new(x, y, weights, source.classes, source.columns)
-    else:
-        data = read(x, y, weights, source.schema)
-    data.fitting = True
+    if not isinstance(source, Recipe):
+        sparse = source.takes_sparse and (sparse or generative)
+        return read(x, y, weights, source.schema, sparse, fitting=True)
+    if generative or source.columns is not None:
+        return read_new(x, y, weights, source.classes, source.columns)
+    classes = source.classes
+    if source.ordered and classes is None and not isinstance(y, np.ndarray | jax.Array):
+        from jaxprob.data.frames import declared_order
+
+        classes = Labels.declare(order) if (order := declared_order(y)) else None
+    dropping = functools.partial(_dropped, prior, dict(source.options).get("intercept", True))
+    sparse = sparse and source.features is None
+    data = read_new(x, y, weights, classes, None, dropping, sparse)
+    if source.ordered and not classes and not Categories(data.schema.labels.values).numeric:
+        raise ValueError(
+            f"The labels {data.schema.labels} have no order of their own. Declare it, lowest "
+            "first, with classes=, or make y an ordered categorical."
+        )
     return data
+
+
+def _dropped(prior: Priors | None, intercept: bool, place: int, levels: int) -> int:
+    """Give a factor a reference level, unless a penalty would then make that level special."""
+    precisions = [each.precision for each in select(as_tuple(prior), L2)]
+    penalised = not as_tuple(prior) or any(is_traced(each) or each.any() for each in precisions)
+    if penalised:
+        return int(intercept and levels == 2)
+    return int(intercept or place > 0)

@@ -123,7 +123,7 @@ def report(code: Int[Array, ""], data: Data | None, model: Any = None) -> None:
 
 
 def _distinct_rows(data: Data, components: int) -> str:
-    if data.x.size > _CELLS_TO_COUNT:
+    if data.sparse or data.x.size > _CELLS_TO_COUNT:
         return ""
     x = np.asarray(data.x) if data.weights is None else np.asarray(data.x)[data.weights > 0]
     distinct = len(np.unique(np.nan_to_num(x), axis=0))

@@ -87,9 +87,10 @@ def from_statistics(
         _need_same(source.schema, schema)
     else:
         _need_same(dataclasses.replace(schema, labels=source.classes or schema.labels), schema)
-        declared = source.columns.kind_names if source.columns else set()
-        found = {group.kind for group in schema.groups}
-        if bool(declared) != bool(found) or (declared ^ found) - {"gaussian"}:
+        declared = source.columns
+        if (declared is None) == bool(schema.groups) or (
+            declared and not declared.allows(schema.kinds)
+        ):
             raise ValueError(_OTHER_KIND)
     model, status = _estimate(Start.of(source, prior, statistics.units, schema), statistics.tally)
     report(status, None)
@@ -150,7 +151,7 @@ def _need_same(ours: Schema, theirs: Schema) -> None:
             f"These statistics have different columns: {ours.names or ours.columns} and "
             f"{theirs.names or theirs.columns}. Collect them all with one model from jp.initialize."
         )
-    if ours.groups != theirs.groups:
+    if (ours.groups, ours.factors) != (theirs.groups, theirs.factors):
         raise ValueError(f"{_OTHER_KIND} For categorical columns, declare levels=.")
 
 

@@ -11,10 +11,10 @@ from jaxprob.data.blocks import Block
 from jaxprob.distributions.base import is_binary
 from jaxprob.distributions.bernoulli import Bernoulli
 from jaxprob.distributions.beta import Beta
-from jaxprob.generative.discrete import Discrete, LogProduct, Totals, present_cells
+from jaxprob.generative.discrete import FOLDED_COLUMNS, Discrete, LogProduct, Totals, present_cells
 from jaxprob.generative.family import Scale
-from jaxprob.numerics.linalg import einsum
 from jaxprob.numerics.safe import unfloored
+from jaxprob.numerics.sparse import Sparse, cellwise, row_products
 from jaxprob.numerics.special import weighted_log
 from jaxprob.numerics.tracing import any_in_batch, epsilon
 from jaxprob.priors import Priors
@@ -34,11 +34,11 @@ class _Scores(Scorer):
         columns = x.shape[1]
 
         def by_outcome() -> Scores:
-            valid = is_binary(x)
-            return self.ones(present_cells(x, valid)) + self.zeros(present_cells(1 - x, valid))
+            return self.ones(present_cells(x, is_binary)) + self.zeros(_zeros(x))
 
         # The last slopes are all 1, so that their product shows any cell that is not 0 or 1.
-        products = einsum("kd,nd->kn", self.slopes, jnp.where(is_binary(x), x, 2.0 * columns))
+        marked = cellwise(lambda x: jnp.where(is_binary(x), x, 2.0 * columns), x)
+        products = row_products(self.slopes, marked)
         unusual = any_in_batch(self.has_zero | (products[-1] > columns).any())
         return jax.lax.cond(unusual, by_outcome, lambda: products[:-1] + self.levels[:, None])
 
@@ -49,7 +49,7 @@ class Bernoullis(Discrete):
     conjugate: ClassVar[type | None] = Beta
 
     def collect(self, block: Block) -> Totals:
-        return Totals.collect(block, is_binary(block.x), len(self.logits))
+        return Totals.collect(block, is_binary, len(self.logits))
 
     def estimate(self, summary: Totals, prior: Priors, scale: Scale) -> Estimate:
         ones, observed = summary
@@ -74,6 +74,11 @@ class Bernoullis(Discrete):
     def outcome_variances(self) -> Float[Array, "K d"]:
         return jax.nn.sigmoid(self.logits) * jax.nn.sigmoid(-self.logits)
 
+    def embed(self, x: Float[Array, "n d"], weights: Float[Array, " n"]) -> Float[Array, "n e"]:
+        if isinstance(x, Sparse):
+            return cellwise(jnp.nan_to_num, x).folded(FOLDED_COLUMNS)
+        return super().embed(x, weights)
+
     def column_scores(self, x: Float[Array, "n d"]) -> Float[Array, "K n d"]:
         ones, zeros = (jax.nn.log_sigmoid(sign * self.logits)[:, None] for sign in (1, -1))
         return jnp.where(x == 1, ones, jnp.where(x == 0, zeros, 0))
@@ -85,6 +90,13 @@ class Bernoullis(Discrete):
         if name in ("means", "probs"):
             return jax.nn.sigmoid(self.logits)
         return super().shown(name, scale)
+
+
+def _zeros(x: Any) -> Any:
+    """Mark the cells that are 0."""
+    if isinstance(x, Sparse):
+        return cellwise(lambda x: 1.0 * (x != 0), x).replace(affine=(-1, 1))
+    return 1.0 * (x == 0)
 
 
 @jax.jit(static_argnums=1)

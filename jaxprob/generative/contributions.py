@@ -1,5 +1,7 @@
 """Naive Bayes' log odds, column by column."""
 
+from typing import ClassVar
+
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -13,6 +15,7 @@ class Contributions(Scorer):
 
     family: Family
     reference: int = eqx.field(static=True)
+    takes_sparse: ClassVar[bool] = False
 
     def __call__(self, x: Float[Array, "rows d"]) -> Float[Array, "K d rows"]:
         terms = self.family.column_scores(x).mT

@@ -1,6 +1,8 @@
 """What the families of counts and categories share."""
 
 import abc
+import functools
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -12,13 +14,16 @@ from jaxprob.classifier import Scorer, Scores
 from jaxprob.data.blocks import Block, block_rows
 from jaxprob.generative.family import Family, Scale
 from jaxprob.numerics.groups import group_sums
-from jaxprob.numerics.linalg import einsum
-from jaxprob.numerics.reductions import total
 from jaxprob.numerics.safe import divide
+from jaxprob.numerics.sparse import Sparse, cellwise, class_sums, row_products
 from jaxprob.numerics.sums import Sum
 from jaxprob.numerics.tracing import any_in_batch
 from jaxprob.priors import AnyPrior, Priors, Pseudocount
 from jaxprob.smoothing import reaches_counts, with_pseudocount
+
+Validity = Callable[[Array], Bool[Array, "..."]]
+# Sparse rows are folded into so many columns for k-means.
+FOLDED_COLUMNS = 1024
 
 
 class Discrete(Family):
@@ -88,18 +93,25 @@ class Totals(NamedTuple):
         return divide(self.sums.total, self.observed.total)
 
     @classmethod
-    def collect(cls, block: Block, valid: Bool[Array, "n d"], classes: int) -> "Totals":
+    def collect(cls, block: Block, is_valid: Validity, classes: int) -> "Totals":
         """A cell with weight that is neither valid nor skipped as missing makes its sum NaN."""
-        weights = block.weights[:, None]
+        x, weights = block.x, block.weights[:, None]
+        if isinstance(x, Sparse):
+            sums = functools.partial(
+                class_sums, weights=block.weights, labels=block.y, groups=classes
+            )
+            lacking = sums(cellwise(lambda x: 1.0 * jnp.isnan(x), x)) if x.has_gaps else 0
+            observed = group_sums(weights, block.y, classes) - lacking
+            return cls(Sum.of(sums(present_cells(x, is_valid))), Sum.of(observed))
         if not block.complete:
-            weights = jnp.where(jnp.isnan(block.x), 0, weights)
-        cells = jnp.where(valid, block.x, jnp.where(weights == 0, 0, jnp.nan)) * weights
+            weights = jnp.where(jnp.isnan(x), 0, weights)
+        cells = jnp.where(is_valid(x), x, jnp.where(weights == 0, 0, jnp.nan)) * weights
         return cls(*(Sum.of(group_sums(part, block.y, classes)) for part in (cells, weights)))
 
 
-def present_cells(x: Float[Array, "n d"], valid: Bool[Array, "n d"]) -> Float[Array, "n d"]:
+def present_cells(x: Any, is_valid: Validity) -> Any:
     """Return x with 0 where it is missing, and NaN where it is not valid."""
-    return jnp.where(valid, x, jnp.where(jnp.isnan(x), 0, jnp.nan))
+    return cellwise(lambda x: jnp.where(is_valid(x), x, jnp.where(jnp.isnan(x), 0, jnp.nan)), x)
 
 
 class LogProduct(Scorer):
@@ -121,12 +133,12 @@ class LogProduct(Scorer):
         )
 
     def __call__(self, x: Float[Array, "rows d"]) -> Scores:
-        scores = einsum("kd,nd->kn", self.relative, x)
+        scores = row_products(self.relative, x)
         if self.shared is not None:
-            scores += total(x * self.shared, 1)
+            scores += row_products(self.shared[None], x)
 
         def ruled_out() -> Scores:
-            hits = einsum("kd,nd->kn", self.impossible.astype(x.dtype), x)
+            hits = row_products(self.impossible.astype(scores.dtype), x)
             return jnp.where(hits > 0, -jnp.inf, scores)
 
         return jax.lax.cond(any_in_batch(self.impossible.any()), ruled_out, lambda: scores)

@@ -23,6 +23,7 @@ from jaxprob.classifier import (
 from jaxprob.data.blocks import Block
 from jaxprob.data.boundary import Data
 from jaxprob.data.labels import Labels
+from jaxprob.data.matrix import as_table
 from jaxprob.data.patterns import Patterns
 from jaxprob.data.rows import Rows
 from jaxprob.data.units import Units
@@ -129,14 +130,19 @@ class Mixture(Classifier):
     @property
     def levels(self) -> list[Any]:
         """The levels of each categorical column, in the order of `probs`."""
-        return self._shown("levels")
+        found = self._shown("levels")
+        (group,) = (group for group in self.schema.groups if group.kind == "categorical")
+        words = {factor.column: np.array(factor.levels) for factor in self.schema.factors}
+        pairs = zip(group.columns, found, strict=True)
+        return [words[column][codes] if column in words else codes for column, codes in pairs]
 
     def table(self) -> Float[Array, "... K"]:
         """Return a table's p(x | y) for every pattern, with an axis for each column."""
         if not isinstance(self.components, Tables):
             raise TypeError("Only full_bayes() and conditional_table() have a table.")
         rows = self.components.patterns.every_row(len(self.classes))
-        logs = self.query(jnp.transpose, self.components.scorer(), rows.reshape(-1, rows.shape[-1]))
+        cells = rows.reshape(-1, rows.shape[-1])
+        logs = self.on_codes().query(jnp.transpose, self.components.scorer(), cells)
         return jnp.exp(logs).reshape(*rows.shape[:-1], -1)
 
     def log_prob(self, x: Any) -> Float[Array, " n"]:
@@ -180,10 +186,21 @@ class Mixture(Classifier):
         logs = self.query(log_probabilities, self.posterior().replace(members=None), row)[0]
         return restriction.conditional(self._with_component_logs(logs), given, row)
 
-    def sample(self, key: PRNGKeyArray, shape: int | tuple[int, ...] = ()) -> Float[Array, "... d"]:
-        """Draw rows of x, in random order of class."""
+    def sample(
+        self, key: PRNGKeyArray, shape: int | tuple[int, ...] = (), *, frame: bool | None = None
+    ) -> Any:
+        """Draw rows of x, in random order of class.
+
+        They come as a `frame` by default if a column holds text. An array holds levels' positions.
+        """
         self.refuse_batch()
-        return _sample(self, key, as_shape(shape))
+        shape = as_shape(shape)
+        rows, possible = _sample(self, key, shape), len(shape) < 2 and not under_transformation()
+        if frame and not (possible and self.schema.library):
+            raise ValueError("frame=True needs a model of a frame, a count of rows and no tracing.")
+        if frame or (frame is None and possible and self.schema.factors):
+            return as_table(np.atleast_2d(rows), self.schema)
+        return rows
 
     def component(self, label: Any) -> Self:
         """Return p(x | y = label), as a mixture of that class alone."""
@@ -218,6 +235,16 @@ class Mixture(Classifier):
         self.refuse_batch()
         means = find_axes(self.components, self.component_logs(), rank).projected_means
         return self.replace(components=self.components.replace(means=means))
+
+    def title(self) -> str:
+        kinds = [f"{len(group.columns):,} {group.kind}" for group in self.schema.groups]
+        columns = f"{', '.join(kinds)} columns"
+        if isinstance(self.components, Gaussians) and not kinds:
+            columns = f"Gaussian, {self.components.form} covariance"
+        return f"Mixture of {self.members.count} components: {columns}"
+
+    def highlights(self) -> dict[str, Any]:
+        return {"proportions": self.proportions}
 
     def scorer(self) -> Scorer:
         if self.sizes is None:

@@ -11,10 +11,11 @@ from jaxprob.classifier import Estimate, Scorer, Scores
 from jaxprob.data.blocks import Block
 from jaxprob.distributions.dirichlet import Dirichlet
 from jaxprob.distributions.multinomial import Multinomial
-from jaxprob.generative.discrete import Discrete, LogProduct, Totals, present_cells
+from jaxprob.generative.discrete import FOLDED_COLUMNS, Discrete, LogProduct, Totals, present_cells
 from jaxprob.generative.family import Scale
 from jaxprob.numerics.groups import group_sums
-from jaxprob.numerics.safe import divide, unfloored
+from jaxprob.numerics.safe import divide, inverse_root, unfloored
+from jaxprob.numerics.sparse import Sparse, cellwise, row_products
 from jaxprob.numerics.special import weighted_log
 from jaxprob.numerics.sums import Sum
 from jaxprob.priors import Priors
@@ -30,7 +31,7 @@ class _Scores(Scorer):
     product: LogProduct
 
     def __call__(self, x: Float[Array, "rows d"]) -> Scores:
-        return self.product(present_cells(x, _is_amount(x)))
+        return self.product(present_cells(x, _is_amount))
 
 
 class Multinomials(Discrete):
@@ -45,7 +46,7 @@ class Multinomials(Discrete):
     def collect(self, block: Block) -> _Tokens:
         classes = len(self.logits)
         documents = Sum.of(group_sums(block.weights, block.y, classes))
-        return _Tokens(Totals.collect(block, _is_amount(block.x), classes).sums, documents)
+        return _Tokens(Totals.collect(block, _is_amount, classes).sums, documents)
 
     def estimate(self, summary: _Tokens, prior: Priors, scale: Scale) -> Estimate:
         counts = summary.counts.total
@@ -75,8 +76,10 @@ class Multinomials(Discrete):
 
     def embed(self, x: Float[Array, "n d"], weights: Float[Array, " n"]) -> Float[Array, "n d"]:
         # Distances between root shares ignore a row's length, and weigh as much as a few columns.
-        x = jnp.where(_is_amount(x), x, 0)
-        return 4 * jnp.sqrt(divide(x, x.sum(1, keepdims=True)))
+        counts = cellwise(lambda x: jnp.where(_is_amount(x), x, 0), x)
+        lengths, roots = row_products(jnp.ones((1, x.shape[1])), counts), cellwise(jnp.sqrt, counts)
+        roots = roots.folded(FOLDED_COLUMNS) if isinstance(roots, Sparse) else roots
+        return 4 * roots * inverse_root(lengths.T)
 
     def count_parameters(self) -> int:
         return self.logits.size - len(self.logits)

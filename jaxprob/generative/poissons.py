@@ -56,7 +56,7 @@ class _Scores(Scorer):
     largest: Float[Array, " d"] | None
 
     def __call__(self, x: Float[Array, "rows d"]) -> Scores:
-        counts, present = present_cells(x, is_count(x)), ~jnp.isnan(x)
+        counts, present = present_cells(x, is_count), ~jnp.isnan(x)
 
         def exact(rates: Float[Array, " d"]) -> Float[Array, " rows"]:
             return log_poisson(counts, rates).sum(1, where=present)
@@ -74,7 +74,7 @@ class Poissons(Discrete):
 
     def collect(self, block: Block) -> _Counts:
         valid = is_count(block.x)
-        totals, x = Totals.collect(block, valid, len(self.logits)), jnp.where(valid, block.x, 0)
+        totals, x = Totals.collect(block, is_count, len(self.logits)), jnp.where(valid, block.x, 0)
         if block.y.ndim == 2:  # EM has its objective from the scores
             return _Counts(totals, Sum.of(jnp.zeros(())))
         logs = log_poisson_peak(x) - poisson_divergence(x, lookup(totals.means, block.y))

@@ -36,10 +36,10 @@ def read_row(schema: Schema, given: Mapping[Any, Any]) -> Any:
         raise TypeError(f"given must map columns to values, such as {{0: 1.5}}; got {given!r}.")
     given = dict(given.items())
     if any(map(np.ndim, given.values())):
-        raise ValueError("given must hold one number for each column. For many, use jax.vmap.")
+        raise ValueError("given must hold one value for each column. For many, use jax.vmap.")
     cells = dict(zip(_positions(schema, given), given.values(), strict=True))
-    xp = jnp if any(map(is_traced, cells.values())) else np
-    return xp.array([[cells.get(column, np.nan) for column in range(schema.columns)]], float)
+    row = [[cells.get(column, np.nan) for column in range(schema.columns)]]
+    return jnp.array(row, float) if any(map(is_traced, cells.values())) else np.array(row, object)
 
 
 def _positions(schema: Schema, columns: Any) -> tuple[int, ...]:
@@ -68,6 +68,11 @@ def _restrict(model: Any, kept: tuple[int, ...], given: Any) -> Any:
         schema,
         columns=len(kept),
         names=schema.names and tuple(schema.names[column] for column in kept),
+        factors=tuple(
+            dataclasses.replace(factor, column=kept.index(factor.column))
+            for factor in schema.factors
+            if factor.column in kept
+        ),
         groups=tuple(filter(None, (group.restricted(kept)[1] for group in schema.groups))),
     )
     units = model.units.keep(columns)

@@ -61,7 +61,7 @@ def read_count(value: Any, name: str) -> int:
 
 
 def read_columns(columns: Columns, levels: Any) -> Declaration:
-    columns = columns or "gaussian"
+    columns = columns or {}
     for kind in columns.values() if isinstance(columns, Mapping) else [columns]:
         if kind not in KINDS:
             raise ValueError(f"columns must be one of {KINDS}, or a mapping to them; not {kind!r}.")

@@ -20,11 +20,12 @@ from jaxprob.data.labels import REAL, Labels
 from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units
 from jaxprob.distributions.base import positive_count
-from jaxprob.fitting.recipe import Recipe
+from jaxprob.fitting.recipe import Recipe, recipe
 from jaxprob.recipes.arguments import Classes, read_classes, read_flag
-from jaxprob.recipes.links import Logits, Ordered, build_link, read_link
+from jaxprob.recipes.links import Logits, build_link, read_link
 
 
+@recipe
 def logistic(
     features: Any = None, *, classes: Classes = None, reference: Any = None, intercept: bool = True
 ) -> Recipe:
@@ -41,19 +42,21 @@ def logistic(
     return _linear(link, read_classes(classes), features, read_flag(intercept, "intercept"))
 
 
+@recipe
 def ordinal(link: Any = "logit", features: Any = None, *, classes: Classes = None) -> Recipe:
     """P(y ≤ k | x) = F(cutpoints[k] - w · x), where F is that of "logit", "probit" or "cloglog".
 
-    Numbers are in their own order. Other labels need theirs declared in `classes`.
+    Numbers are in their own order. Other labels need `classes`, or an ordered categorical y.
 
     >>> jp.fit(jp.ordinal(), x, y)[0].cutpoints.shape
     (2,)
     """
     if link not in NOISES:
         raise ValueError(f"link must be one of {NOISES}, not {link!r}.")
-    return _linear(Ordered(link, classes is not None), read_classes(classes), features)
+    return _linear(link, read_classes(classes), features)
 
 
+@recipe
 def svm(features: Any = None, *, loss: str = "squared_hinge", classes: Classes = None) -> Recipe:
     """A support vector machine, with "squared_hinge" or "hinge" loss, each class against the rest.
 
@@ -67,6 +70,7 @@ def svm(features: Any = None, *, loss: str = "squared_hinge", classes: Classes =
     return _linear(loss, read_classes(classes), features)
 
 
+@recipe
 def ridge(features: Any = None) -> Recipe:
     """Linear regression of a real y. `L2(λ)` minimises RSS + λ ‖w‖²: scikit-learn's alpha.
 
@@ -76,6 +80,7 @@ def ridge(features: Any = None) -> Recipe:
     return _linear("gaussian", REAL, features)
 
 
+@recipe
 def mlp(
     hidden: int | Iterable[int] = 100,
     activation: Any = "relu",
@@ -114,6 +119,7 @@ def mlp(
     return _network(function, link, classes, features, standardise)
 
 
+@recipe
 def network(
     module: Any,
     link: Any = None,
@@ -139,6 +145,7 @@ def network(
     return _network(Wrapped.of(module, frozen), link, classes, features, standardise)
 
 
+@recipe
 def conditional_table(
     *, classes: Classes = None, levels: Any = None, capacity: int | None = None
 ) -> Recipe:
@@ -168,14 +175,16 @@ class _Layers:
 def _linear(link: Any, classes: Labels | None, features: Any, intercept: bool = True) -> Recipe:
     options = ("link", link), ("intercept", intercept)
     maps = None if features is None else Checked((as_feature_map(features),))
-    return Recipe(Conditional, _build_linear, classes, options, features=maps)
+    return Recipe(
+        Conditional, _build_linear, classes, options, features=maps, ordered=link in NOISES
+    )
 
 
 def _network(
     function: Any, link: Any, classes: Classes, features: Any, standardise: bool
 ) -> Recipe:
     own = link if isinstance(link, Link) else None
-    link = None if own is not None else read_link(link, classes is not None)
+    link = None if own is not None else read_link(link)
     if link == "gaussian" and classes is not None:
         raise ValueError("link='gaussian' is for a real y, which has no classes.")
     maps = [] if features is None else [as_feature_map(features)]
@@ -189,6 +198,7 @@ def _network(
         (("link", link),),
         (function, own),
         features=Checked(tuple(maps)),
+        ordered=link in NOISES,
     )
 
 

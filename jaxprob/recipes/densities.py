@@ -5,11 +5,12 @@ from typing import Any
 
 from jaxprob.data.columns import JOINT_KDE, Declaration
 from jaxprob.data.labels import Labels
-from jaxprob.fitting.recipe import Recipe
+from jaxprob.fitting.recipe import Recipe, recipe
 from jaxprob.recipes.arguments import Columns, read_columns, read_count
 from jaxprob.recipes.mixture_recipe import gaussian_columns, mixture_recipe, read_smoothing
 
 
+@recipe
 def gmm(k: int, covariance: str = "full") -> Recipe:
     """A mixture of k Gaussians, whose covariances are "full", "tied", "diag" or "spherical".
 
@@ -20,6 +21,7 @@ def gmm(k: int, covariance: str = "full") -> Recipe:
     return _unlabelled(k, form, columns)
 
 
+@recipe
 def mixture(k: int, columns: Columns = None, *, levels: Any = None) -> Recipe:
     """A mixture of k components, in each of which the columns are independent.
 
@@ -34,6 +36,7 @@ def mixture(k: int, columns: Columns = None, *, levels: Any = None) -> Recipe:
     return _unlabelled(k, "diag", declared)
 
 
+@recipe
 def kde(bandwidth: Any = "scott", kernel: str = "gaussian") -> Recipe:
     """A kernel density estimate, with a product of "gaussian" or "epanechnikov" kernels.
 
@@ -50,5 +53,5 @@ def kde(bandwidth: Any = "scott", kernel: str = "gaussian") -> Recipe:
 
 
 def _unlabelled(k: int, form: Any, columns: Declaration | None, **options: Any) -> Recipe:
-    recipe = mixture_recipe(form, Labels.positions(read_count(k, "k")), None, columns, **options)
-    return dataclasses.replace(recipe, needs_labels=False)
+    labelled = mixture_recipe(form, Labels.positions(read_count(k, "k")), None, columns, **options)
+    return dataclasses.replace(labelled, needs_labels=False)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jaxprob.data.columns import JOINT_KDE, PATTERN, Declaration
-from jaxprob.fitting.recipe import Recipe
+from jaxprob.fitting.recipe import Recipe, recipe
 from jaxprob.generative.kernels import Smoothing
 from jaxprob.recipes.arguments import (
     Classes,
@@ -17,6 +17,7 @@ from jaxprob.recipes.arguments import (
 from jaxprob.recipes.mixture_recipe import gaussian_columns, mixture_recipe, read_smoothing
 
 
+@recipe
 def naive_bayes(
     columns: Columns = None,
     unbiased: bool = False,
@@ -45,6 +46,7 @@ def naive_bayes(
     )
 
 
+@recipe
 def full_bayes(
     *,
     classes: Classes = None,
@@ -63,6 +65,7 @@ def full_bayes(
     return mixture_recipe(None, read_classes(classes), proportions, columns)
 
 
+@recipe
 def lda(
     unbiased: bool = False, *, classes: Classes = None, proportions: Proportions = None
 ) -> Recipe:
@@ -76,6 +79,7 @@ def lda(
     return mixture_recipe("tied", read_classes(classes), proportions, unbiased=unbiased)
 
 
+@recipe
 def qda(
     unbiased: bool = False, *, classes: Classes = None, proportions: Proportions = None
 ) -> Recipe:
@@ -87,6 +91,7 @@ def qda(
     return mixture_recipe("full", read_classes(classes), proportions, unbiased=unbiased)
 
 
+@recipe
 def mda(
     per_class: int | Iterable[int] | Mapping[Any, int],
     covariance: str = "tied",
@@ -113,6 +118,7 @@ def mda(
     return mixture_recipe(form, read_classes(classes), proportions, columns, per_class=counts)
 
 
+@recipe
 def kde_classifier(
     bandwidth: Any = "scott",
     kernel: str = "gaussian",

@@ -1,6 +1,5 @@
 """A recipe's request for a link, and the link that it gets once the classes are known."""
 
-import numbers
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -28,17 +27,12 @@ class Logits(NamedTuple):
     reference: Any
 
 
-class Ordered(NamedTuple):
-    noise: str
-    declared: bool
-
-
-def read_link(link: Any, declared: bool) -> Any:
+def read_link(link: Any) -> Any:
     if link is None:
         return Logits(type(None), None)
     if not isinstance(link, str) or link not in _NAMES:
         raise ValueError(f"link must be one of {_NAMES}, or a jp.Link; not {link!r}.")
-    return Ordered(link, declared) if link in NOISES else link
+    return link
 
 
 def build_link(request: Any, labels: Labels, units: Units) -> Link:
@@ -49,14 +43,8 @@ def build_link(request: Any, labels: Labels, units: Units) -> Link:
         )
     if isinstance(request, Logits):
         return _logits(labels, request.reference)
-    if isinstance(request, Ordered):
-        numeric = all(isinstance(label, numbers.Real) for label in labels.values)
-        if not (request.declared or numeric):
-            raise ValueError(
-                f"The labels {labels} have no order of their own. Declare it, lowest first, "
-                "with classes=."
-            )
-        return OrdinalLink.even(len(labels), request.noise)
+    if request in NOISES:
+        return OrdinalLink.even(len(labels), request)
     if units.target is not None:
         return GaussianLink(jnp.zeros(()), units.target.scale[0])
     return HingeLink() if request == "hinge" else SquaredHingeLink()
