@@ -12,7 +12,7 @@ from jaxtyping import Array
 from jaxprob.data.blocks import block_rows, chunk_rows, padded_rows, rounded_up
 from jaxprob.data.buffers import ALIGNMENT, CHEAP_TO_COPY, aligned_empty
 from jaxprob.data.columns import recode
-from jaxprob.data.rows import DeviceRows, Window, merge_parts
+from jaxprob.data.rows import DeviceRows, Window, merge_parts, one_ahead
 from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units
 from jaxprob.numerics.sums import merge_trees
@@ -51,7 +51,7 @@ class HostRows:
         if count == 1:
             return visit(self.resident())
         parts = ((start, visit(rows)) for start, rows in self._chunks(chunk))
-        for start, (part, summary) in _one_ahead(parts):
+        for start, (part, summary) in one_ahead(parts):
             if answers is None:
                 answers = aligned_empty((count, *part.shape[1:]), part.dtype)
             answers[start : start + len(part)] = np.asarray(part)[: count - start]
@@ -125,12 +125,3 @@ def _padded(values: np.ndarray, capacity: int, dtype: np.dtype) -> Any:
     padded = aligned_empty((capacity,), dtype)
     padded[: len(values)] = values
     return padded
-
-
-def _one_ahead(items: Iterator[T]) -> Iterator[T]:
-    """Start on each item before handing over the one before, so that the two overlap."""
-    previous = next(items)
-    for item in items:
-        yield previous
-        previous = item
-    yield previous

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import equinox as eqx
@@ -202,6 +202,15 @@ class DeviceRows(NamedTuple):
             return self._block(pick, live)._replace(start=start)
 
         return count, get
+
+
+def one_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Start on each item before handing over the one before, so that the two overlap."""
+    previous = next(items)
+    for item in items:
+        yield previous
+        previous = item
+    yield previous
 
 
 def merge_parts(parts: Iterable[T]) -> T:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import jax
@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxprob.data.compressed import Compressed, padded_count, tiling
-from jaxprob.data.rows import DeviceRows, merge_parts
+from jaxprob.data.rows import DeviceRows, merge_parts, one_ahead
 from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units
 from jaxprob.numerics.sparse import Sparse
@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 # A chunk has at most so many entries, and its entries times the classes come to at most so many.
 _CHUNK_ENTRIES, _CHUNK_WORK = 2**23, 2**28
+# A query is faster on chunks that stay in cache.
+_CACHED_ENTRIES = 2**19
 _ENTRIES_PER_ROW = 16
 
 
@@ -45,42 +47,42 @@ class SparseRows:
         return cls(x, y, weights, affine, len(schema.labels), fitting)
 
     def fold(self, summarise: Callable[..., T], *args: Any, block: int) -> T:
-        chunks = (self._chunk(*ends, flat=self.fitting) for ends in self._bounds())
+        chunks = (self._chunk(*ends, flat=self.fitting) for ends in self._bounds(_CHUNK_ENTRIES))
         return merge_parts(chunk.fold(summarise, *args, block=block) for chunk in chunks)
 
     def map(
         self, answer: Callable[..., tuple[Array, T]], *args: Any, block: int
     ) -> tuple[Array, T]:
+        def parts() -> Iterator[tuple[int, tuple[Array, T]]]:
+            for start, stop in self._bounds(_CACHED_ENTRIES):
+                yield stop - start, self._chunk(start, stop).map(answer, *args, block=block)
+
         xp: Any = jnp if under_transformation() else np
-        answers, summaries = [], []
-        for start, stop in self._bounds():
-            part, summary = self._chunk(start, stop).map(answer, *args, block=block)
-            answers.append(xp.asarray(part)[: stop - start])
-            summaries.append(summary)
+        found = [(xp.asarray(own)[:count], total) for count, (own, total) in one_ahead(parts())]
+        answers, summaries = zip(*found, strict=True)
         return jax.device_put(xp.concatenate(answers)), merge_parts(summaries)
 
     def run(self, program: Callable[..., T], *args: Any) -> T:
-        if len(self._bounds()) > 1:
+        if len(self._bounds(_CHUNK_ENTRIES)) > 1:
             return program(self, *args)
         return self._chunk(0, len(self.x), flat=self.fitting).run(program, *args)
 
     def resident(self, snug: bool = False) -> DeviceRows:
         return self._chunk(0, len(self.x), both_ways=True)
 
-    def _bounds(self) -> list[tuple[int, int]]:
+    def _bounds(self, entries: int) -> list[tuple[int, int]]:
         costs = self.x.matrix.indptr + _ENTRIES_PER_ROW * np.arange(len(self.x) + 1)
-        count = costs[-1] // min(_CHUNK_ENTRIES, _CHUNK_WORK // self.classes) + 1
+        entries = max(entries, self.classes * self.x.shape[1] // 2)  # each chunk reads the model
+        count = costs[-1] // min(entries, _CHUNK_WORK // self.classes) + 1
         cuts = np.searchsorted(costs, costs[-1] * np.arange(count + 1) // count)
         return list(itertools.pairwise(np.unique(cuts).tolist()))
 
     def _chunk(
         self, start: int, stop: int, flat: bool = False, both_ways: bool = False
     ) -> DeviceRows:
-        count, matrix = stop - start, self.x.matrix
-        matrix, capacity = (
-            matrix if count == len(self.x) else matrix[start:stop],
-            padded_count(count),
-        )
+        count = stop - start
+        matrix = self.x.matrix if count == len(self.x) else self.x.matrix[start:stop]
+        capacity = padded_count(count)
         by_column = tiling(matrix.tocsc(), matrix.shape[1]) if both_ways else None
         by_row = tiling(matrix, capacity, flat)
         x = Sparse(by_row, by_column, self.affine, matrix.shape[1], self.x.has_gaps)

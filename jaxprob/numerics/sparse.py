@@ -31,7 +31,8 @@ class Tiling(Module):
     longest: int = eqx.field(static=True)
 
     def times(self, table: Float[Array, "places K"]) -> Float[Array, "lines K"]:
-        slots = range(self.values.shape[1])
+        # The idle update makes XLA store a transposed table, in place of gathering with a stride.
+        table, slots = table.ravel().at[0].add(0).reshape(table.shape), range(self.values.shape[1])
         terms = (self.values[:, j, None] * lookup(table, self.places[:, j]) for j in slots)
         return _add_at((self.lines, table.shape[1]), self.owners, functools.reduce(jnp.add, terms))
 

@@ -84,7 +84,7 @@ def test_mixtures_find_the_topics(kind):
 
 def test_chunks_and_repeated_entries_change_nothing(monkeypatch):
     x, y = documents()
-    monkeypatch.setattr(sparse_rows, "_CHUNK_ENTRIES", 1000)
+    monkeypatch.setattr(sparse_rows, "_CHUNK_WORK", 3000)
     own = sparse.csr_array(x / 2)
     twice = sparse.csr_array((own.data.repeat(2), own.indices.repeat(2), 2 * own.indptr), x.shape)
     for recipe, dense in [(jp.naive_bayes(), jp.naive_bayes("multinomial")), (jp.logistic(),) * 2]:
