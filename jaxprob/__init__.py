@@ -11,6 +11,8 @@ from jaxprob.analysis.selection import select
 from jaxprob.analysis.validation import cross_validate
 from jaxprob.conditional.links import Link
 from jaxprob.conditional.model import Conditional
+from jaxprob.data.batches import Batches
+from jaxprob.data.placing import shard
 from jaxprob.distributions.alias import AliasTable
 from jaxprob.distributions.bernoulli import Bernoulli, Binomial, Geometric
 from jaxprob.distributions.beta import Beta
@@ -28,11 +30,12 @@ from jaxprob.fitting.em_step import em_step
 from jaxprob.fitting.fit import fit, initialize
 from jaxprob.fitting.full_batch import FullBatch
 from jaxprob.fitting.gradient_step import gradient_step
-from jaxprob.fitting.method import Info
+from jaxprob.fitting.method import Info, Statistics
 from jaxprob.fitting.minibatch import Minibatch
 from jaxprob.fitting.newton import Newton
+from jaxprob.fitting.online import Online
 from jaxprob.fitting.recipe import Recipe
-from jaxprob.fitting.statistics import Statistics, from_statistics, merge, statistics
+from jaxprob.fitting.statistics import from_statistics, merge, statistics
 from jaxprob.generative.mixture import Mixture
 from jaxprob.numerics.status import FitWarning, Status
 from jaxprob.objectives import log_likelihood, log_posterior, partition
@@ -55,6 +58,7 @@ __all__ = [
     "KDE",
     "L2",
     "AliasTable",
+    "Batches",
     "Bernoulli",
     "Beta",
     "Binomial",
@@ -73,6 +77,7 @@ __all__ = [
     "Mixture",
     "Multinomial",
     "Newton",
+    "Online",
     "Poisson",
     "Product",
     "Pseudocount",
@@ -116,6 +121,7 @@ __all__ = [
     "ridge",
     "save",
     "select",
+    "shard",
     "statistics",
     "summary",
     "svm",

@@ -14,11 +14,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
+from jaxprob.data.batches import streaming
 from jaxprob.data.blocks import Block, block_rows
-from jaxprob.data.boundary import Data, read
+from jaxprob.data.boundary import Data
 from jaxprob.data.patterns import Patterns
 from jaxprob.data.rows import Rows
 from jaxprob.data.schema import Schema
+from jaxprob.data.sources import read
 from jaxprob.data.units import Units
 from jaxprob.distributions.categorical import Categorical
 from jaxprob.numerics.display import as_html, as_text, listing, values_of
@@ -76,20 +78,24 @@ class Classifier(Module):
         """The labels, in the order of the columns of `predict_proba`."""
         return self.schema.labels.values
 
+    @streaming
     def predict(self, x: Any) -> Any:
         """Return each row's most probable label: a NumPy array, unless the call is traced."""
         return self.schema.labels.decode(self.query(best_class, self.posterior(), x))
 
+    @streaming
     def predict_proba(self, x: Any) -> Float[Array, "n K"]:
         """Return p(y | x)."""
         self.need_probabilities()
         return self.query(probabilities, self.posterior(), x)
 
+    @streaming
     def predict_log_proba(self, x: Any) -> Float[Array, "n K"]:
         """Return log p(y | x), which stays finite far into the tails."""
         self.need_probabilities()
         return self.query(log_probabilities, self.posterior(), x)
 
+    @streaming
     def predictive(self, x: Any) -> Categorical:
         """Return p(y | x) as a batch of distributions over positions in `classes`."""
         return Categorical(self.predict_log_proba(x))

@@ -12,7 +12,8 @@ from jaxtyping import Array, Float
 from jaxprob import lone_objectives
 from jaxprob.classifier import Classifier, Scorer
 from jaxprob.data.blocks import Block
-from jaxprob.data.boundary import Data, read
+from jaxprob.data.boundary import Data
+from jaxprob.data.sources import read
 from jaxprob.distributions.base import Distribution
 from jaxprob.generative.membership import Joint, Members
 from jaxprob.generative.mixture import Mixture
@@ -43,7 +44,10 @@ def log_likelihood(
     """
     if isinstance(model, Distribution):
         return _lone_likelihood(model, x, y, weights)
-    data = _read(model, x, y, weights, conditional)
+    return likelihood_of(model, read_scored(model, x, y, weights, conditional))
+
+
+def likelihood_of(model: Classifier, data: Data) -> Float[Array, ""]:
     return _checked(_total(_fold(model, data, with_row_prior=False)), data)
 
 
@@ -67,7 +71,7 @@ def log_posterior(
     if isinstance(model, Distribution):
         own = lone_objectives.log_prior(model, lone_objectives.resolve_prior(model, prior))
         return _lone_likelihood(model, x, y, weights) + own
-    data = _read(model, x, y, weights, conditional)
+    data = read_scored(model, x, y, weights, conditional)
     if prior is not None:
         model = with_prior(model, prior, data)
     elif under_transformation():
@@ -97,16 +101,16 @@ def _lone_likelihood(model: Distribution, x: Any, y: Any, weights: Any) -> Float
     return value
 
 
-def _read(model: Classifier, x: Any, y: Any, weights: Any, conditional: bool) -> Data:
+def read_scored(model: Classifier, x: Any, y: Any, weights: Any, conditional: bool) -> Data:
     if not isinstance(model, Classifier):
         raise TypeError(
             f"model must be a model, not {type(model).__name__}. "
             "jp.fit returns (model, info), and jp.initialize turns a recipe into a model."
         )
     joint = isinstance(model, Mixture) and not conditional
-    if y is None and not joint:
-        raise ValueError("y is missing: this objective needs a label for each row of x.")
     data = read(x, y, weights, model.schema, model.takes_sparse)
+    if not data.labelled and not joint:
+        raise ValueError("y is missing: this objective needs a label for each row of x.")
     data.allows_hidden, data.allows_gaps = joint, isinstance(model, Mixture)
     return data
 

@@ -5,6 +5,7 @@
 0.98
 """
 
+import dataclasses
 from typing import Any, Self
 
 import jax
@@ -16,8 +17,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxprob.analysis.criteria import aic, bic
-from jaxprob.data.labels import REAL
+from jaxprob.data.labels import REAL, Labels
 from jaxprob.fitting.fit import fit
+from jaxprob.fitting.online import Online, learns_online
 from jaxprob.fitting.recipe import kind_of
 from jaxprob.generative.mixture import Mixture
 from jaxprob.recipes.conditional import logistic, ridge
@@ -44,14 +46,30 @@ class _Estimator(BaseEstimator):
         return self._default if self.recipe is None else self.recipe
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
-        X, key = self._read(X, reset=True), None
-        if self.random_state is not None:
-            key = jax.random.key(check_random_state(self.random_state).randint(2**31 - 1))
-        if isinstance(sample_weight, int | float):
-            sample_weight = np.full(X.shape[0], sample_weight)
-        options = {"weights": sample_weight, "prior": self.prior, "method": self.method}
-        self.model_, self.info_ = fit(self._recipe, X, y, key=key, **options)
+        X = self._read(X, reset=True)
+        options = {
+            "weights": _weights(sample_weight, X),
+            "prior": self.prior,
+            "method": self.method,
+        }
+        self.model_, self.info_ = fit(self._recipe, X, y, key=self._key(), **options)
+        kept = self.info_.statistics is not None
+        self._learner = Online(self.model_, self.info_) if kept else None
         return self
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, recipe: Any) -> Self:
+        first = not hasattr(self, "model_")
+        X = self._read(X, reset=first)
+        learner = Online(recipe, prior=self.prior, key=self._key()) if first else self._learner
+        if learner is None:
+            raise ValueError("The last fit's method kept no statistics for partial_fit to add to.")
+        self._learner = learner.update(X, y, weights=_weights(sample_weight, X))
+        self.model_, self.info_ = self._learner.result()
+        return self
+
+    def _key(self) -> Any:
+        if self.random_state is not None:
+            return jax.random.key(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _read(self, X: Any, reset: bool = False) -> Any:
         """A frame keeps its dtypes, and a fitted model finds its columns by name."""
@@ -72,6 +90,18 @@ class _Estimator(BaseEstimator):
         return tags
 
 
+def _weights(sample_weight: Any, X: Any) -> Any:
+    return (
+        np.full(X.shape[0], sample_weight)
+        if isinstance(sample_weight, int | float)
+        else sample_weight
+    )
+
+
+def _learns_online(estimator: _Estimator) -> bool:
+    return learns_online(estimator._recipe)
+
+
 def _one_column(y: Any) -> Any:
     """Keep a series, whose dtype may hold an order."""
     return y if hasattr(y, "name") and np.ndim(y) == 1 else column_or_1d(y, warn=True)
@@ -88,12 +118,28 @@ class Classifier(ClassifierMixin, _Estimator):
     _default = logistic()
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._fit(X, self._labels(y), sample_weight)._with_classes()
+
+    @available_if(_learns_online)
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows, exactly. Without `classes`, each class joins when it first appears."""
+        recipe = self._recipe
+        if classes is not None and hasattr(self, "classes_") and set(classes) != set(self.classes_):
+            raise ValueError(f"classes={classes!r} is not the same as on the last call.")
+        if classes is not None and recipe.classes is None:
+            recipe = dataclasses.replace(recipe, classes=Labels.declare(np.unique(classes)))
+        return self._partial_fit(X, self._labels(y), sample_weight, recipe)._with_classes()
+
+    def _labels(self, y: Any) -> Any:
         y = _one_column(y)
         if (labels := np.asarray(y)).dtype.kind == "f":
             check_classification_targets(labels[np.isfinite(labels)])
-        if getattr(self._recipe, "classes", None) is REAL:
+        if getattr(self._recipe, "classes", None) == REAL:
             raise TypeError("This recipe predicts a number. Use jaxprob.sklearn.Regressor.")
-        labels = self._fit(X, y, sample_weight).model_.schema.labels
+        return y
+
+    def _with_classes(self) -> Self:
+        labels = self.model_.schema.labels
         own = labels.decode(np.arange(len(labels)))
         self._order = np.argsort(own)
         self.classes_ = own[self._order]
@@ -132,6 +178,10 @@ class Regressor(RegressorMixin, _Estimator):
             raise TypeError("This recipe predicts a class. Use jaxprob.sklearn.Classifier.")
         return self._fit(X, _one_column(y), sample_weight)
 
+    @available_if(_learns_online)
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._partial_fit(X, _one_column(y), sample_weight, self._recipe)
+
     def predict(self, X: Any) -> np.ndarray:
         return self._ask("predict", X)
 
@@ -143,6 +193,11 @@ class Density(DensityMixin, _Estimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         return self._fit(X, None, sample_weight)
+
+    @available_if(_learns_online)
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Take a step of stepwise EM."""
+        return self._partial_fit(X, None, sample_weight, self._recipe)
 
     def score_samples(self, X: Any) -> np.ndarray:
         return np.asarray(self._ask("log_prob", X), float)

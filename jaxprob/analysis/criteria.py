@@ -3,17 +3,15 @@
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
 from jaxprob.classifier import Classifier
-from jaxprob.numerics.tracing import is_traced
-from jaxprob.objectives import log_likelihood
+from jaxprob.objectives import likelihood_of, read_scored
 
 
 def aic(model: Classifier, x: Any, y: Any = None, *, weights: Any = None) -> Float[Array, ""]:
     """Return -2 log-likelihood + 2 · free parameters. Lower is better."""
-    return _deviance(model, x, y, weights) + 2 * model.count_parameters()
+    return _deviance(model, x, y, weights)[0] + 2 * model.count_parameters()
 
 
 def bic(model: Classifier, x: Any, y: Any = None, *, weights: Any = None) -> Float[Array, ""]:
@@ -22,17 +20,11 @@ def bic(model: Classifier, x: Any, y: Any = None, *, weights: Any = None) -> Flo
     >>> [round(float(jp.bic(jp.fit(jp.gmm(k), x)[0], x))) for k in (1, 2)]
     [830, 574]
     """
-    deviance = _deviance(model, x, y, weights)
-    if weights is None:
-        return (
-            deviance
-            + np.log(x.shape[0] if hasattr(x, "shape") else len(x)) * model.count_parameters()
-        )
-    total = weights.sum() if is_traced(weights) else np.asarray(weights, float).sum()
-    return deviance + jnp.log(total) * model.count_parameters()
+    deviance, weight = _deviance(model, x, y, weights)
+    return deviance + jnp.log(1.0 * weight) * model.count_parameters()
 
 
-def _deviance(model: Classifier, x: Any, y: Any, weights: Any) -> Float[Array, ""]:
-    if not isinstance(model, Classifier):
-        raise TypeError(f"model must be a fitted model, not {type(model).__name__}.")
-    return -2 * log_likelihood(model, x, y, weights=weights)
+def _deviance(model: Classifier, x: Any, y: Any, weights: Any) -> tuple[Float[Array, ""], Any]:
+    """Return -2 log-likelihood, and the total weight."""
+    data = read_scored(model, x, y, weights, conditional=False)
+    return -2 * likelihood_of(model, data), data.total_weight()

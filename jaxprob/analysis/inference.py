@@ -14,8 +14,8 @@ from jaxprob.conditional.linear import Linear
 from jaxprob.conditional.model import Conditional
 from jaxprob.conditional.ordinal import OrdinalLink
 from jaxprob.data.blocks import Block, block_rows
-from jaxprob.data.boundary import read
-from jaxprob.data.rows import DeviceRows
+from jaxprob.data.parted_rows import Resident
+from jaxprob.data.sources import read
 from jaxprob.fitting.iterative import problem_of
 from jaxprob.fitting.newton import MAX_PARAMETERS
 from jaxprob.numerics.linalg import diagonal, matmul
@@ -36,7 +36,9 @@ class _Found(NamedTuple):
     gap: Float[Array, ""]
 
 
-def summary(model: Any, x: Any, y: Any, *, weights: Any = None, level: float = 0.95) -> Summary:
+def summary(
+    model: Any, x: Any, y: Any = None, *, weights: Any = None, level: float = 0.95
+) -> Summary:
     """Return the estimates of a logistic, ordinal or ridge model, with their standard errors.
 
     x, y and weights are those that it was fitted to. `level` is that of the intervals.
@@ -55,9 +57,9 @@ def summary(model: Any, x: Any, y: Any, *, weights: Any = None, level: float = 0
         raise ValueError(
             f"summary takes at most {MAX_PARAMETERS:,} coefficients. Use fewer columns."
         )
-    if y is None or not 0 < level < 1:
-        raise ValueError(f"summary needs y, and a level between 0 and 1; the level is {level}.")
     data = read(x, y, weights, model.schema)
+    if not data.labelled or not 0 < level < 1:
+        raise ValueError(f"summary needs y, and a level between 0 and 1; the level is {level}.")
     found = _infer(model, data.rows(model.units).resident())
     result = Summary(
         found.estimates,
@@ -84,7 +86,7 @@ def summary(model: Any, x: Any, y: Any, *, weights: Any = None, level: float = 0
 
 
 @jax.jit
-def _infer(model: Conditional, rows: DeviceRows) -> _Found:
+def _infer(model: Conditional, rows: Resident) -> _Found:
     rows = model.feature_rows(rows)
     inner = model.inner.replace(link=model.link.for_fitting())
     problem = problem_of(inner, rows, inner.collect(rows))
@@ -113,7 +115,7 @@ def _infer(model: Conditional, rows: DeviceRows) -> _Found:
     )
 
 
-def _collinear(model: Conditional, rows: DeviceRows) -> Bool[Array, " d"]:
+def _collinear(model: Conditional, rows: Resident) -> Bool[Array, " d"]:
     """Tell which columns are combinations of others and, if there is one, of the intercept."""
     moments = rows.fold(_moments, block=block_rows(model.schema.columns))
     products = moments.scatter.total[0]

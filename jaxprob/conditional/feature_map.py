@@ -13,7 +13,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxprob.data.blocks import Block, block_rows
 from jaxprob.data.columns import position
-from jaxprob.data.rows import DeviceRows
+from jaxprob.data.parted_rows import Resident
+from jaxprob.data.rows import by_weight, with_features
 from jaxprob.data.units import Units
 from jaxprob.numerics.module import Module
 from jaxprob.numerics.moments import Moments
@@ -26,7 +27,7 @@ MAX_FEATURES = 2**14
 class Inputs(NamedTuple):
     """The rows to which a map is fitted, and their units."""
 
-    rows: DeviceRows
+    rows: Resident
     units: Units
     key: PRNGKeyArray
 
@@ -37,13 +38,13 @@ class Inputs(NamedTuple):
 
     def spread_rows(self, count: int) -> Float[Array, "count d"]:
         """Return rows from all over the data, in proportion to their weights."""
-        weights, _ = self.rows.map(_weights, block=block_rows(len(self.units.scale)))
-        return self.rows.sample(jax.lax.stop_gradient(weights), count).whole().x
+        block = block_rows(len(self.units.scale))
+        return self.rows.thinned(by_weight, limit=0, count=count, block=block).whole().x
 
     def through(self, features: "FeatureMap", units: Units) -> "Inputs":
-        first = self.rows.features
-        both = features if first is None else Chain((first, features))
-        return Inputs(self.rows._replace(features=both), units, jax.random.fold_in(self.key, 0))
+        return Inputs(
+            self.rows.each(with_features, features), units, jax.random.fold_in(self.key, 0)
+        )
 
 
 class FeatureMap(Module):
@@ -206,7 +207,3 @@ def _places(column: Any, columns: list[Any]) -> list[int]:
 
 def _moments(block: Block) -> Moments:
     return Moments.collect(block.x, jnp.zeros_like(block.y), block.weights, 1, "diag")
-
-
-def _weights(block: Block) -> tuple[Array, None]:
-    return block.weights, None

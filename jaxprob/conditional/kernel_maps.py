@@ -11,6 +11,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jaxprob.conditional.bases import one_or_each
 from jaxprob.conditional.feature_map import FeatureMap, Inputs, refuse_wide
+from jaxprob.data.rows import DeviceRows
 from jaxprob.distributions.base import finite, positive, positive_count
 from jaxprob.numerics.kernels import log_kernels
 from jaxprob.numerics.linalg import einsum, whiten
@@ -134,6 +135,8 @@ class Kernel(_Whitened):
         return super().sized(columns, rows).replace(count=rows)
 
     def _with_table(self, inputs: Inputs) -> Self:
+        if not isinstance(inputs.rows, DeviceRows):
+            raise TypeError("An exact kernel needs all the rows in one place. Use Nystroem(500).")
         return self._at(inputs.rows.take(jnp.arange(self.count)).whole().x)
 
 

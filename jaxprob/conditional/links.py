@@ -145,7 +145,7 @@ class SquaredHingeLink(HingeLink):
         return -total(self._shortfalls(outputs, y) ** 2)
 
 
-class _SquaresLink(Link):
+class SquaresLink(Link):
     """Half the squared error of a real y."""
 
     convex: ClassVar[bool] = True
@@ -160,7 +160,7 @@ class _SquaresLink(Link):
         return (y - outputs[0]) ** 2 / -2
 
 
-class GaussianLink(_SquaresLink):
+class GaussianLink(SquaresLink):
     """y ~ N(output, exp(log_scale)²), where y is in units of size `unit`."""
 
     log_scale: Float[Array, ""]
@@ -170,7 +170,7 @@ class GaussianLink(_SquaresLink):
         return super().log_prob(outputs, y) * self.prior_factor() + self._log_peak(self.log_scale)
 
     def for_fitting(self) -> Link:
-        return _SquaresLink()
+        return SquaresLink()
 
     def profiled(self, fitted: Any, loss: Array, weight: Array) -> tuple[Self, Array]:
         log_scale = jnp.log(jnp.maximum(2 * loss / weight, epsilon() ** 2)) / 2

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxprob.classifier import Classifier, Estimate, Scorer, Scores
@@ -16,13 +15,15 @@ from jaxprob.conditional.links import GaussianLink, Link
 from jaxprob.conditional.networks import Network
 from jaxprob.conditional.ordinal import OrdinalLink
 from jaxprob.conditional.table import Table
+from jaxprob.data.batches import streaming
 from jaxprob.data.blocks import Block, block_rows
+from jaxprob.data.parted_rows import Resident
 from jaxprob.data.patterns import Patterns
-from jaxprob.data.rows import DeviceRows, Rows
+from jaxprob.data.rows import Rows, with_features
 from jaxprob.data.units import Units
 from jaxprob.distributions.gaussian import Gaussian
 from jaxprob.numerics.module import replace_all
-from jaxprob.numerics.tracing import is_traced
+from jaxprob.numerics.tracing import is_traced, on_host
 from jaxprob.priors import L2
 
 
@@ -96,6 +97,7 @@ class Conditional(Classifier):
         schema = dataclasses.replace(self.schema, columns=width, names=None, factors=())
         return self.replace(features=None, units=units, schema=schema)
 
+    @streaming
     def predict(self, x: Any) -> Any:
         """Return each row's best label or, for a real y, its mean: NumPy unless it is traced."""
         if (target := self.units.target) is None:
@@ -103,14 +105,16 @@ class Conditional(Classifier):
         outputs = self.query(_first, self.posterior(), x)
         if is_traced(outputs):
             return target.restore(outputs[:, None])[:, 0]
-        return target.restore_on_host(np.asarray(outputs))
+        return target.restore_on_host(on_host(outputs))
 
+    @streaming
     def predictive(self, x: Any) -> Any:
         """Return p(y | x): a `Categorical` over positions in `classes`, or a `Gaussian`."""
         if self.units.target is None:
             return super().predictive(x)
         return Gaussian(self.predict(x), scale=self.noise_scale)
 
+    @streaming
     def margins(self, x: Any) -> Array:
         """Return the function's outputs, before the link: (n,) if there is one, else (n, M)."""
         if self.units.target is not None or isinstance(self.function, Table):
@@ -120,6 +124,7 @@ class Conditional(Classifier):
             outputs -= self.function.intercept(self.inner.units)  # it belongs to the cut-points
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs
 
+    @streaming
     def transform(self, x: Any) -> Float[Array, "n D"]:
         """Return the features of x."""
         if self.features is None:
@@ -169,7 +174,7 @@ class Conditional(Classifier):
     def keeps_units(self) -> bool:
         return self.features is not None or self.units.target is not None
 
-    def with_features(self, rows: DeviceRows, key: PRNGKeyArray) -> Self:
+    def with_features(self, rows: Resident, key: PRNGKeyArray) -> Self:
         """Fit the feature map to the rows."""
         if self.features is None:
             return self
@@ -180,7 +185,7 @@ class Conditional(Classifier):
         if self.features is None:
             return rows
         if isinstance(self.function, Network) and len(self.features.maps) == 1:
-            return rows.resident()._replace(features=self.features)  # standardising is cheap
+            return rows.resident().each(with_features, self.features)  # standardising is cheap
         return rows.resident().through(self.features, self.inner.schema.columns)
 
     def collect(self, rows: Rows) -> Any:

@@ -1,6 +1,7 @@
 """The one boundary between users' data and arrays."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -19,8 +20,10 @@ from jaxprob.data.rows import DeviceRows, Rows
 from jaxprob.data.schema import Schema
 from jaxprob.data.sparse_rows import SparseRows
 from jaxprob.data.table import Table
-from jaxprob.data.units import Units, has_large_offset, refuse_lost_digits
+from jaxprob.data.units import Units, has_large_offset, refuse_lost_digits, sample_rows
 from jaxprob.numerics.tracing import float_type, is_traced, under_transformation
+
+_CHEAP_TO_SCAN = 2**15
 
 
 @dataclasses.dataclass(slots=True)
@@ -46,6 +49,56 @@ class Data:
     def sparse(self) -> bool:
         return isinstance(self.x, Compressed)
 
+    @property
+    def labelled(self) -> bool:
+        return self.y is not None
+
+    @property
+    def knows_labels(self) -> bool:
+        return not is_traced(self.y)
+
+    @property
+    def count(self) -> int:
+        return len(self.x)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a look at every cell costs next to nothing."""
+        return self.x.size < _CHEAP_TO_SCAN
+
+    def weighted_count(self) -> int:
+        """Return how many rows may have weight."""
+        return self.count if self.known_weights is None else int(np.count_nonzero(self.weights))
+
+    def total_weight(self) -> Any:
+        return self.count if self.weights is None else self.weights.astype(float).sum()
+
+    def blank_columns(self) -> np.ndarray:
+        if not isinstance(self.x, np.ndarray):
+            return np.zeros(self.schema.columns, bool)
+        return checks.blank_columns(self.x, self.known_weights)
+
+    def parts(self) -> Iterable["Data"]:
+        """Return the pieces that this process holds."""
+        return [self]
+
+    def pooled(self, value: Any) -> list[Any]:
+        """Return this value from each process that holds some of the rows."""
+        return [value]
+
+    def excerpt(self) -> list[Any]:
+        """Return a little that tells these data from others."""
+        rows = sample_rows(len(self.x), None)
+        x = self.x.matrix[rows].data if self.sparse else self.x[rows]
+        return [self.count, self.total_weight(), x, None if self.y is None else self.y[rows]]
+
+    def is_sound(self) -> bool:
+        """Tell whether every pass so far has had all the rows."""
+        return True
+
+    def check_source(self) -> None:
+        """Raise any error that reading met inside compiled code."""
+
     def most_missing(self) -> int | None:
         """Return the most cells that a row lacks, unless x is traced."""
         if is_traced(self.x):
@@ -69,12 +122,15 @@ class Data:
         """Tell whether a row with weight has no label, unless y is traced and might."""
         if self.y is None or self.y.dtype.kind in "biuUS":
             return self.y is None
-        return None if is_traced(self.y) else bool((self.label_codes() == MISSING).any())
+        return None if is_traced(self.y) else bool(self.label_counts()[-1])
 
-    def label_codes(self) -> np.ndarray:
-        """Return the positions of the concrete labels of the rows that may have weight."""
+    def label_counts(self) -> np.ndarray:
+        """Count the rows that may have weight in each class, and then those with no label."""
         y = self.y if self.known_weights is None else self.y[self.weights > 0]
-        return self.schema.labels.encode(y)
+        codes, classes = self.schema.labels.encode(y).astype(int), len(self.schema.labels)
+        return np.append(
+            np.bincount(codes[codes >= 0], minlength=classes), (codes == MISSING).sum()
+        )
 
     def choose_units(self) -> Units:
         if (group := self.schema.continuous) is None:
@@ -95,7 +151,7 @@ class Data:
     def unchecked_rows(self, units: Units) -> Rows:
         if self.sparse:
             return SparseRows.of(
-                self.x, self._encoded(units), self.weights, self.schema, units, self.fitting
+                self.x, self.encoded(units), self.weights, self.schema, units, self.fitting
             )
         if isinstance(self.x, np.ndarray) and not under_transformation():
             return HostRows(self.x, self.y, self.weights, self.schema, units)
@@ -117,10 +173,10 @@ class Data:
             codes = recode(np if isinstance(self.x, np.ndarray) else jnp, self.x[:, column], levels)
             x = x.astype(dtype).at[:, column].set(codes.astype(dtype))
             residue = None if residue is None else jnp.asarray(residue).at[:, column].set(0)
-        y = None if self.y is None else jnp.asarray(self._encoded(units))
+        y = None if self.y is None else jnp.asarray(self.encoded(units))
         return DeviceRows(x, y, self.weights, None, units, residue)
 
-    def _encoded(self, units: Units) -> Any:
+    def encoded(self, units: Units) -> Any:
         """Return the labels' positions, or a standardised real y."""
         y, labels = self.y, self.schema.labels
         if y is None or units.target is not None:
@@ -151,7 +207,7 @@ def read(
     """Read data for a model that already has a schema, and that may take a `sparse` x."""
     table = read_table(x, schema.names)
     rows = len(table.cells)
-    y, weights = _read_labels(y, rows, schema.labels), read_weights(weights, rows)
+    y, weights = read_labels(y, rows, schema.labels), read_weights(weights, rows)
     return Data(_cells(table, weights, schema, sparse, fitting), y, weights, schema, fitting)
 
 
@@ -170,7 +226,7 @@ def read_new(
     """
     table = read_table(x)
     rows, count = table.cells.shape
-    y, weights = _read_labels(y, rows, labels), read_weights(weights, rows)
+    y, weights = read_labels(y, rows, labels), read_weights(weights, rows)
     known = None if is_traced(weights) else weights
     if labels is None:
         if is_traced(y):
@@ -194,6 +250,8 @@ def read_new(
 def _cells(table: Table, weights: Any, schema: Schema, sparse: bool, fitting: bool) -> Any:
     traced = is_traced(weights)
     strict = (fitting or not schema.groups) and not traced
+    if isinstance(table.cells, jax.Array) and table.categories and not is_traced(table.cells):
+        table = dataclasses.replace(table, cells=np.asarray(table.cells))
     x = match(table, schema, None if traced else weights, strict)
     if not isinstance(x, Compressed):
         return x
@@ -202,10 +260,10 @@ def _cells(table: Table, weights: Any, schema: Schema, sparse: bool, fitting: bo
     return x.prepared(None if traced else weights, "multinomial" not in schema.kinds)
 
 
-def _read_labels(y: Any, rows: int, labels: Labels | None) -> Any:
+def read_labels(y: Any, rows: int, labels: Labels | None) -> Any:
     if y is None:
         return None
-    y = _one_per_row(y if is_traced(y) else as_label_array(y), rows, "y")
+    y = one_per_row(y if is_traced(y) else as_label_array(y), rows, "y")
     return as_numbers(y, "y") if labels is not None and labels.real else y
 
 
@@ -213,13 +271,13 @@ def read_weights(weights: Any, rows: int) -> Any:
     if weights is None:
         return None
     if is_traced(weights):
-        return _one_per_row(weights, rows, "weights")
-    weights = as_numbers(_one_per_row(np.asarray(weights), rows, "weights"), "weights")
+        return one_per_row(weights, rows, "weights")
+    weights = as_numbers(one_per_row(np.asarray(weights), rows, "weights"), "weights")
     checks.check_weights(weights)
     return weights
 
 
-def _one_per_row(values: Any, rows: int, argument: str) -> Any:
+def one_per_row(values: Any, rows: int, argument: str) -> Any:
     if values.ndim != 1:
         raise ValueError(
             f"{argument} must be 1-D, with one value for each row of x, but its shape is "

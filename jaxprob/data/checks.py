@@ -98,14 +98,13 @@ def check_labels(y: np.ndarray, weights: np.ndarray | None, labels: Labels, hidd
             )
 
 
-def refuse_blank_columns(x: np.ndarray, weights: np.ndarray | None, names: Names | None) -> None:
-    first = 0 if weights is None else weights.argmax()
-    for column in np.flatnonzero(x[first] != x[first]):
-        if np.isnan(x[:, column] if weights is None else x[weights > 0, column]).all():
-            raise ValueError(
-                f"x has no value in {name_column(column, names)}: all are missing (NaN or None). "
-                "Drop that column."
-            )
+def blank_columns(x: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Mark the columns in which no row with weight has a value."""
+    first = x[0 if weights is None else weights.argmax()]
+    blank = first != first
+    for column in np.flatnonzero(blank):
+        blank[column] = np.isnan(x[:, column] if weights is None else x[weights > 0, column]).all()
+    return blank
 
 
 def most_missing(x: np.ndarray, weights: np.ndarray | None) -> int:

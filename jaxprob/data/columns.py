@@ -207,10 +207,13 @@ def _find_levels(group: Group, x: Any, weights: np.ndarray | None) -> tuple[Leve
     )
 
 
-def _distinct(column: np.ndarray) -> Levels:
+def distinct_codes(column: np.ndarray) -> np.ndarray:
     values = np.unique(column)
-    values = values[np.abs(values.astype(float)) < 2**63].astype(np.int64)
-    return _compact(np.unique(values)) if len(values) else range(1)
+    return np.unique(values[np.abs(values.astype(float)) < 2**63].astype(np.int64))
+
+
+def _distinct(column: np.ndarray) -> Levels:
+    return _compact(values) if len(values := distinct_codes(column)) else range(1)
 
 
 def _compact(values: np.ndarray) -> Any:

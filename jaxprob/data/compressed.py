@@ -93,10 +93,10 @@ class Compressed:
         origin[:, used], scale[used] = found.origin, found.scale
         return plain.replace(origin=origin, scale=scale)
 
-    def in_own_units(self) -> "Compressed":
+    def in_units(self, units: Units) -> "Compressed":
         from scipy.sparse import csr_array  # a user of sparse matrices has imported it already
 
-        if (units := self.units()).is_plain:
+        if units.is_plain:
             return self
         origin = csr_array(np.asarray(units.origin, float).sum(0)[None])
         kept = np.ones(len(self)) if self.weights is None else 1.0 * (self.weights != 0)
@@ -104,13 +104,18 @@ class Compressed:
         return Compressed(_with_values(moved, moved.data / np.asarray(units.scale)[moved.indices]))
 
 
-def tiling(matrix: Any, lines: int, flat: bool = False) -> Tiling:
-    """Cut each row of a CSR matrix, or column of a CSC one, into tiles; of one entry if `flat`.
+def tile_width(matrix: Any) -> int:
+    return min(power_of_two(matrix.nnz // max(len(matrix.indptr) - 1, 1)), _WIDEST_TILE)
 
-    Spare tiles, which bring their count to one of a few sizes, belong to the absent line `lines`.
+
+def tiling(
+    matrix: Any, lines: int, width: int, capacity: int | None = None, dtype: Any = None
+) -> Tiling:
+    """Cut each row of a CSR matrix, or column of a CSC one, into tiles of `width` entries.
+
+    Spare tiles, which fill a `capacity` or one of a few sizes, belong to the absent line `lines`.
     """
     ends, count = matrix.indptr, len(matrix.indptr) - 1
-    width = 1 if flat else min(power_of_two(matrix.nnz // max(count, 1)), _WIDEST_TILE)
     tiles = (np.diff(ends) + (width - 1)) // width
     owners = np.arange(count, dtype=np.int32).repeat(tiles)
     values, places = matrix.data[: matrix.nnz], matrix.indices[: matrix.nnz]
@@ -121,10 +126,10 @@ def tiling(matrix: Any, lines: int, flat: bool = False) -> Tiling:
         lasts = np.flatnonzero(np.diff(owners, append=count))
         filled = np.arange(width) < (ends[owners[lasts] + 1] - starts[lasts])[:, None]
         values[lasts] = np.where(filled, values[lasts], values.dtype.type(0))
-    capacity = padded_count(len(owners))
+    capacity = capacity or padded_count(len(owners))
     with np.errstate(over="ignore"):
         parts = (
-            _padded(values.reshape(-1, width), capacity, float_type(), 0),
+            _padded(values.reshape(-1, width), capacity, dtype or float_type(), 0),
             _padded(places.reshape(-1, width), capacity, np.dtype(np.int32), 0),
             _padded(owners, capacity, np.dtype(np.int32), lines),
         )

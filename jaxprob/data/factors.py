@@ -4,10 +4,12 @@ import dataclasses
 import re
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxprob.data.table import Categories, Names, Table, name_column
+from jaxprob.numerics.tracing import on_host
 
 MAX_INDICATORS, MAX_INDICATED_CELLS = 2**14, 2**28
 UNSEEN = -1
@@ -42,10 +44,10 @@ class Factor:
         cells, own = table.cells[:, self.column], Categories(self.levels)
         if table.coded and not own.numeric:
             return cells
-        if not isinstance(cells, np.ndarray):
+        found = table.categories.get(self.column)
+        if found is None and not isinstance(cells, np.ndarray):
             matches = cells[:, None] == jnp.array(self.levels)
             return jnp.where(matches.any(1), matches.argmax(1), UNSEEN + 0 * cells)
-        found = table.categories.get(self.column)
         if found is None:
             values, codes = np.unique(cells, return_inverse=True)
             found = Categories(tuple(values[values == values].tolist()))
@@ -58,8 +60,7 @@ class Factor:
                 f"such as {self.levels[0]!r}. Give the levels themselves, not codes."
             )
         places = {level: place for place, level in enumerate(self.levels)}
-        lookup = np.array([*(places.get(value, UNSEEN) for value in found.values), np.nan])
-        return lookup[np.nan_to_num(cells, nan=-1).astype(int)]
+        return looked_up([*(places.get(value, UNSEEN) for value in found.values), np.nan], cells)
 
     def refuse_unseen(self, table: Table, positions: np.ndarray, weights: Any, name: str) -> None:
         unseen = (positions == UNSEEN) & (True if weights is None else weights > 0)
@@ -82,6 +83,19 @@ class Factor:
         return marks if xp is np and known.all() else xp.where(known, marks, np.float32("nan"))
 
 
+def looked_up(values: Any, positions: Any) -> Any:
+    """Return the value at each position, and the last for NaN."""
+    if isinstance(positions, np.ndarray):
+        return np.array(values, float)[np.nan_to_num(positions, nan=-1).astype(int)]
+    places = jnp.nan_to_num(positions, nan=-1).astype(int)
+    sharding = jax.typeof(places).sharding
+    return (
+        jnp.array(values, float)
+        .at[places]
+        .get(out_sharding=sharding if sharding.mesh.explicit_axes else None)
+    )
+
+
 def seen_levels(table: Table, column: int, weights: np.ndarray | None) -> tuple[Any, ...]:
     """Return the categories of the rows that have weight."""
     values, cells = table.categories[column].values, table.cells[:, column]
@@ -97,11 +111,11 @@ def as_plain_numbers(table: Table, column: int) -> np.ndarray:
     if not found.numeric:
         code = int(np.argmax([not _NUMBER.fullmatch(str(value)) for value in found.values]))
         raise TypeError(
-            f"x holds the text {found.values[code]!r} at row {(cells == code).argmax()}, "
+            f"x holds the text {found.values[code]!r} at row {np.argmax(on_host(cells) == code)}, "
             f"{name_column(column, table.names)}, where this model takes numbers. Convert that "
             "column, or fit a model that takes categories, such as naive_bayes() or logistic()."
         )
-    return np.array([*found.values, np.nan], float)[np.nan_to_num(cells, nan=-1).astype(int)]
+    return looked_up([*found.values, np.nan], cells)
 
 
 def refuse_measurements(levels: tuple[Any, ...], name: str) -> None:

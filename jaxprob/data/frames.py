@@ -10,18 +10,17 @@ import narwhals as nw
 import numpy as np
 
 from jaxprob.data.objects import Column, assemble, classify, reordered, unreadable
-from jaxprob.data.table import Categories, Names, Table
+from jaxprob.data.table import Categories, Names, Table, positions_of
 
 
 def read_frame(x: Any, names: Names | None) -> Table:
     """Read the columns with these `names`, in that order, or else all."""
+    if hasattr(x, "to_struct_array") and not hasattr(x, "to_batches"):  # Arrow's RecordBatch
+        x = nw.from_arrow(x, backend="pyarrow")
     frame = nw.from_native(x, eager_only=True)
     columns, library = frame.columns, frame.implementation.value
     if names is not None and list(names) != columns:
-        position = {name: index for index, name in enumerate(columns)}
-        if absent := [name for name in names if name not in position]:
-            raise ValueError(f"x lacks the columns {absent}, which the model was fitted on.")
-        frame = frame[:, [position[name] for name in names]]
+        frame = frame[:, positions_of(names, columns)]
     names = tuple(frame.columns)
     if not names:
         return Table(np.zeros((len(frame), 0)))

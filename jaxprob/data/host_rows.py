@@ -110,15 +110,20 @@ class HostRows:
         return Window(*parts, shape=shape)
 
     def _convert(self, source: np.ndarray, out: np.ndarray) -> np.ndarray:
-        self.units.apply_on_host(source, out=out[: len(source)])
-        for column, levels in self.schema.recoded:
-            out[: len(source), column] = recode(np, source[:, column], levels)
-        return out
+        return convert(source, out, self.schema, self.units)
 
     @property
     def _needs_no_conversion(self) -> bool:
         stored = self.x.dtype == float_type() and self.x.flags.c_contiguous
         return stored and self.units.is_plain and not self.schema.recoded
+
+
+def convert(source: np.ndarray, out: np.ndarray, schema: Schema, units: Units) -> np.ndarray:
+    """Write rows to the top of `out`, as a model sees them."""
+    units.apply_on_host(source, out=out[: len(source)])
+    for column, levels in schema.recoded:
+        out[: len(source), column] = recode(np, source[:, column], levels)
+    return out
 
 
 def _padded(values: np.ndarray, capacity: int, dtype: np.dtype) -> Any:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
-from jaxprob.numerics.tracing import is_traced
+from jaxprob.numerics.tracing import is_traced, on_host
 
 UNKNOWN, MISSING = -1, -2
 _SCAN_ROWS = 2**20
@@ -53,7 +53,7 @@ class Labels:
             part = slice(start, start + _SCAN_ROWS)
             found.update(_distinct(y[part] if weights is None else y[part][weights[part] > 0]))
         present = [label for label in found if not is_missing(label)]
-        return cls(tuple(sorted(present, key=_sort_key)), y.dtype)
+        return cls(tuple(sorted_labels(present)), y.dtype)
 
     @property
     def real(self) -> bool:
@@ -90,10 +90,10 @@ class Labels:
     def encode_on_device(self, y: Array) -> Int[Array, " n"]:
         return jnp.where(y != y, MISSING, search(jnp, self._on_device("y"), y))
 
-    def decode(self, positions: Int[Array, " n"]) -> Any:
+    def decode(self, positions: Any) -> Any:
         if is_traced(positions):
             return self._on_device("predict")[positions]
-        return self._array[np.asarray(positions)]
+        return self._array[on_host(positions)]
 
     @functools.cached_property
     def _array(self) -> np.ndarray:
@@ -111,6 +111,21 @@ class Labels:
                 "Use their positions as labels, or take the argmax of predict_proba."
             )
         return jnp.asarray(array)
+
+
+@dataclasses.dataclass(frozen=True)
+class CodedLabels:
+    """Labels that JAX cannot hold, as their positions among `labels`, with NaN if missing."""
+
+    codes: Array
+    labels: Labels
+    order: list[Any] | None
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        """Return this process's labels."""
+        codes = on_host(self.codes)
+        labels, missing = self.labels.decode(np.nan_to_num(codes).astype(int)), np.isnan(codes)
+        return np.where(missing, None, labels) if missing.any() else labels  # pyright: ignore
 
 
 REAL = Labels((None,), np.dtype(float))
@@ -136,6 +151,10 @@ def _distinct(y: np.ndarray) -> Iterable[Any]:
     if y.dtype.kind in "biu" and len(y) and y.min() >= 0 and y.max() < _SCAN_ROWS:
         return np.bincount(y.astype(int, copy=False)).nonzero()[0].astype(y.dtype).tolist()
     return (np.unique(y) if y.dtype.kind in _NUMERIC else y).tolist()
+
+
+def sorted_labels(labels: Iterable[Any]) -> list[Any]:
+    return sorted(labels, key=_sort_key)
 
 
 def _sort_key(label: Any) -> tuple[str, Any]:

@@ -1,17 +1,19 @@
 """Reading `x` in any form, and giving it back in that form."""
 
 import contextlib
+import dataclasses
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxprob.data.batches import Batches
 from jaxprob.data.compressed import Compressed
-from jaxprob.data.labels import is_missing
+from jaxprob.data.labels import CodedLabels, is_missing
 from jaxprob.data.objects import read_objects
 from jaxprob.data.schema import Schema
-from jaxprob.data.table import Names, Table
+from jaxprob.data.table import Names, Table, positions_of
 from jaxprob.numerics.tracing import is_traced
 
 
@@ -19,7 +21,9 @@ def read_table(x: Any, names: Names | None = None) -> Table:
     """Read an array, nested lists, a sparse matrix, or a frame's columns with these `names`."""
     if type(x) is not np.ndarray and not isinstance(x, jax.Array):
         if isinstance(x, Table):
-            return x
+            return x if names is None or x.names in (None, names) else _with_names(x, names)
+        if isinstance(x, Batches):
+            raise TypeError("This call takes one batch at a time, not Batches.")
         if hasattr(x, "columns"):
             from jaxprob.data.frames import read_frame
 
@@ -41,6 +45,17 @@ def as_numbers(values: Any, argument: str) -> Any:
     if isinstance(values, np.ndarray) or is_traced(values):
         return values
     return np.asarray(values) if jax.default_backend() == "cpu" else values
+
+
+def declared_order(y: Any) -> list[Any] | None:
+    """Return the categories of an ordered categorical, lowest first."""
+    if y is None or isinstance(y, np.ndarray | jax.Array | list):
+        return None
+    if isinstance(y, CodedLabels):
+        return y.order
+    from jaxprob.data import frames
+
+    return frames.declared_order(y)
 
 
 def as_table(values: np.ndarray, schema: Schema) -> Any:
@@ -66,6 +81,19 @@ def filled_in(x: Any, before: Any, after: Any, schema: Schema) -> Any:
 
     parts = zip(schema.names or read_table(x).names or (), gaps.T, columns, strict=True)
     return filled_frame(x, {name: (own, values) for name, own, values in parts if own.any()})
+
+
+def _with_names(table: Table, names: Names) -> Table:
+    places = positions_of(names, table.names or ())
+    return dataclasses.replace(
+        table,
+        cells=table.cells[:, np.array(places)],
+        names=names,
+        categories={
+            new: table.categories[old] for new, old in enumerate(places) if old in table.categories
+        },
+        booleans=frozenset(new for new, old in enumerate(places) if old in table.booleans),
+    )
 
 
 def _checked(table: Table) -> Table:

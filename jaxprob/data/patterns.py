@@ -10,8 +10,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxprob.data.blocks import Block, block_rows, chunk_rows, power_of_two
+from jaxprob.data.boundary import Data
 from jaxprob.data.columns import Group
-from jaxprob.data.rows import Rows
+from jaxprob.data.units import Units
 from jaxprob.numerics.groups import joint_counts, lookup
 from jaxprob.numerics.linalg import matmul
 from jaxprob.numerics.module import Module
@@ -33,12 +34,18 @@ class Patterns(Module):
     group: Group = eqx.field(static=True)
 
     @classmethod
-    def find(cls, rows: Rows, count: int, group: Group, capacity: int | None) -> "Patterns":
-        packer = cls(jnp.zeros(0), group)
-        keys, _ = rows.map(_keys_with_weight, packer, block=block_rows(len(group.columns)))
-        if is_traced(keys):
-            return cls(_distinct_on_device(keys, capacity or min(count, packer.cells)), group)
-        found = _distinct_on_host(np.asarray(keys))
+    def find(cls, data: Data, units: Units, capacity: int | None) -> "Patterns":
+        group, count = data.schema.groups[0], data.count
+        packer, found = cls(jnp.zeros(0), group), []
+        for part in data.parts():
+            keys, _ = part.rows(units).map(
+                _keys_with_weight, packer, block=block_rows(len(group.columns))
+            )
+            if is_traced(keys):
+                return cls(_distinct_on_device(keys, capacity or min(count, packer.cells)), group)
+            found = [_distinct_on_host(np.concatenate([*found, keys]))]
+        pooled = [keys for own in data.pooled(found) for keys in own]
+        found = pooled[0] if len(pooled) == 1 else _distinct_on_host(np.concatenate(pooled))
         if len(found) > (capacity or count):
             raise ValueError(
                 f"x has {len(found)} distinct rows, but capacity is {capacity}. Raise it."

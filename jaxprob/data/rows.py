@@ -9,6 +9,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxprob.data.blocks import Block, block_rows, padded_block_rows
@@ -21,6 +22,7 @@ from jaxprob.numerics.sums import merge_trees
 from jaxprob.numerics.tracing import float_type
 
 T = TypeVar("T")
+Importance = Callable[..., tuple[Float[Array, " rows"], None]]
 
 # Zero times a square of anything smaller is still zero.
 _HARMLESS = 2.0**30
@@ -45,7 +47,7 @@ class Rows(Protocol):
         """Call `program(rows, *args)`, as one compiled program if the rows fit in one."""
         ...
 
-    def resident(self, snug: bool = False) -> "DeviceRows":
+    def resident(self, snug: bool = False) -> Any:
         """Return all the rows on the device, for a loop that passes over them often.
 
         If `snug`, they get less padding, at the price of compiling for more sizes.
@@ -103,17 +105,37 @@ class DeviceRows(NamedTuple):
     def sparse(self) -> bool:
         return isinstance(self.x, Sparse)
 
+    @property
+    def capacity(self) -> int:
+        """A static bound on the count of rows."""
+        return len(self.x)
+
+    @property
+    def total(self) -> Any:
+        """The count of rows."""
+        return len(self.x) if self.size is None else self.size
+
+    @property
+    def spread(self) -> int:
+        return 1
+
+    def each(self, step: Callable[..., "DeviceRows"], *args: Any) -> "DeviceRows":
+        """Return `step(*args, rows)`. Rows that lie in parts apply it to each."""
+        return step(*args, self)
+
+    def scan(self, step: Callable[[T, Any], T], state: T) -> T:
+        return step(state, self)
+
     def take(self, rows: Int[Array, " m"], factors: ArrayLike = 1) -> "DeviceRows":
         """Return some of the rows, with their weights multiplied by `factors`."""
-        size = len(self.x) if self.size is None else self.size
         own = self._replace(x=self.x.take(rows)) if isinstance(self.x, Sparse) else self
-        block = own._block(lambda column: column[rows], rows < size)
+        block = own._block(lambda column: column[rows], rows < self.total)
         y = jnp.where(block.hidden, MISSING, block.y) if block.target is None else block.target
         return DeviceRows(block.x, y, block.lenient_weights * factors)
 
     def through(self, features: Callable[[Array], Array], width: int) -> "DeviceRows":
         """Return the rows with x replaced by its features, which are stored if they are few."""
-        mapped = self._replace(features=features)
+        mapped = with_features(features, self)
         if len(self.x) * width > max(_STORED_FEATURES, math.prod(self.x.shape)):
             return mapped
         x, _ = mapped.map(_cells, block=block_rows(width))
@@ -121,23 +143,21 @@ class DeviceRows(NamedTuple):
 
     def whole(self) -> Block:
         """Return all the rows as one block."""
-        size = len(self.x) if self.size is None else self.size
-        return self._block(jnp.asarray, jnp.arange(len(self.x)) < size)
+        return self._block(jnp.asarray, jnp.arange(len(self.x)) < self.total)
 
-    def sample(self, importance: Float[Array, " n"], count: int) -> "DeviceRows":
-        """Draw `count` rows in proportion to their importance, weighted to stand for all."""
-        running = jnp.cumsum(importance)
-        # One draw from each stratum, at golden-ratio offsets that no period in the rows can match.
-        places = (np.arange(count) + np.arange(1, count + 1) * (np.sqrt(5) - 1) / 2 % 1) / count
-        chosen = jnp.minimum(jnp.searchsorted(running, places * running[-1]), len(running) - 1)
-        return self.take(chosen, divide(running[-1] / count, importance[chosen]))
+    def thinned(
+        self, importance: Importance, *args: Any, limit: int, count: int, block: int
+    ) -> "DeviceRows":
+        """Return all the rows if there are at most `limit`, or else `count` that stand for them.
 
-    def thinned(self, importance: Float[Array, " n"], limit: int, count: int) -> "DeviceRows":
-        """Return all the rows if there are at most `limit`, or else a sample of `count`."""
+        Those are drawn in proportion to what `importance(*args, block)` answers for each row.
+        """
         if len(self.x) <= limit:
             return self
-        drawn = self.sample(importance, count)
-        if self.size is None or self.sparse:
+        own = jax.lax.stop_gradient(self.map(importance, *args, block=block)[0])
+        chosen, mass = stratified(own, count)
+        drawn = self.take(chosen, divide(mass / count, own[chosen]))
+        if self.size is None or self.sparse or limit == 0:
             return drawn
         few = self.size <= limit
 
@@ -202,6 +222,30 @@ class DeviceRows(NamedTuple):
             return self._block(pick, live)._replace(start=start)
 
         return count, get
+
+
+def with_features(features: Callable[[Array], Array], rows: DeviceRows) -> DeviceRows:
+    """Apply a map to the rows' cells, after any that they have already."""
+    both = features if rows.features is None else Partial(_in_turn, rows.features, features)
+    return rows._replace(features=both)
+
+
+def _in_turn(first: Callable, second: Callable, x: Array) -> Array:
+    return second(first(x))
+
+
+def stratified(importance: Float[Array, " n"], count: int) -> tuple[Int[Array, " count"], Array]:
+    """Draw positions in proportion to their importance, and return its total too."""
+    running = jnp.cumsum(importance)
+    # One draw from each stratum, at golden-ratio offsets that no period in the rows can match.
+    places = (np.arange(count) + np.arange(1, count + 1) * (np.sqrt(5) - 1) / 2 % 1) / count
+    chosen = jnp.searchsorted(running, places * running[-1])
+    return jnp.minimum(chosen, len(running) - 1), running[-1]
+
+
+def by_weight(block: Block) -> tuple[Array, None]:
+    """The importance of a plain sample."""
+    return block.lenient_weights, None
 
 
 def one_ahead(items: Iterator[T]) -> Iterator[T]:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxprob.data.compressed import Compressed, padded_count, tiling
+from jaxprob.data.compressed import Compressed, padded_count, tile_width, tiling
 from jaxprob.data.rows import DeviceRows, merge_parts, one_ahead
 from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units
@@ -43,7 +43,7 @@ class SparseRows:
     ) -> "SparseRows":
         # A large offset must go before x is narrowed, and whether or not the model is traced.
         affine = None if schema.groups else x.units().map_to(units)
-        x = x if schema.groups else x.in_own_units()
+        x = x if schema.groups else x.in_units(x.units())
         return cls(x, y, weights, affine, len(schema.labels), fitting)
 
     def fold(self, summarise: Callable[..., T], *args: Any, block: int) -> T:
@@ -83,8 +83,10 @@ class SparseRows:
         count = stop - start
         matrix = self.x.matrix if count == len(self.x) else self.x.matrix[start:stop]
         capacity = padded_count(count)
-        by_column = tiling(matrix.tocsc(), matrix.shape[1]) if both_ways else None
-        by_row = tiling(matrix, capacity, flat)
+        by_column = None
+        if both_ways:
+            by_column = tiling(columns := matrix.tocsc(), matrix.shape[1], tile_width(columns))
+        by_row = tiling(matrix, capacity, 1 if flat else tile_width(matrix))
         x = Sparse(by_row, by_column, self.affine, matrix.shape[1], self.x.has_gaps)
 
         def padded(values: Any) -> Any:

@@ -38,3 +38,10 @@ class Table:
 
 def name_column(column: Any, names: Names | None) -> str:
     return f"column {column}" if names is None else f"column {names[column]!r}"
+
+
+def positions_of(names: Names, among: Any) -> list[int]:
+    position = {name: index for index, name in enumerate(among)}
+    if absent := [name for name in names if name not in position]:
+        raise ValueError(f"x lacks the columns {absent}, which the model was fitted on.")
+    return [position[name] for name in names]

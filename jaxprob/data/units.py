@@ -120,7 +120,7 @@ class Units(Module):
             rounded = y.astype(float_type())
             residue = None if is_traced(y) else (y - rounded)[:, None]
             return self.apply(rounded[:, None], residue)[:, 0]
-        converted = np.empty((len(y), 1), float_type())
+        converted = np.empty((len(y), 1), self.scale.dtype)
         self.apply_on_host(y[:, None], converted)
         return converted[:, 0]
 
@@ -198,12 +198,14 @@ def sample_rows(count: int, weights: Any) -> np.ndarray:
     return kept[sample_rows(len(kept), None)] if len(kept) else np.full(32, weights.argmax())
 
 
+def device_sample(count: int, weights: Array) -> Array:
+    kept, positions = jnp.cumsum(weights > 0), _SAMPLE_POSITIONS.astype(float_type())
+    return jnp.searchsorted(kept, (positions * kept[-1]).astype(int) + 1).clip(max=count - 1)
+
+
 @jax.jit
 def _device_units(x: Any, weights: Any) -> Units:
-    rows: Any = sample_rows(len(x), None)
-    if weights is not None:
-        kept, positions = jnp.cumsum(weights > 0), _SAMPLE_POSITIONS.astype(float_type())
-        rows = jnp.searchsorted(kept, (positions * kept[-1]).astype(int) + 1)
+    rows = sample_rows(len(x), None) if weights is None else device_sample(len(x), weights)
     origin, scale = _locate(jnp, jax.lax.stop_gradient(x[rows].astype(float_type())))
     return Units(jnp.stack([origin, jnp.zeros_like(origin)]), scale)
 

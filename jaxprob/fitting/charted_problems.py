@@ -8,10 +8,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxprob.classifier import Classifier
+from jaxprob.conditional.links import SquaresLink
 from jaxprob.conditional.model import Conditional
 from jaxprob.conditional.networks import Network
 from jaxprob.data.blocks import Block, block_rows
-from jaxprob.data.rows import DeviceRows
+from jaxprob.data.parted_rows import Resident
 from jaxprob.fitting.charts import Chart, LinearChart, TreeChart
 from jaxprob.fitting.coordinates import Columns
 from jaxprob.fitting.costs import Size
@@ -33,7 +34,7 @@ class _Charted(Problem):
         penalty, pull = jax.value_and_grad(self.chart.penalty)(position, self.class_weights)
         return loss.total + penalty, gradient + pull
 
-    def hessian(self, rows: DeviceRows, position: Position) -> Float[Array, "P P"]:
+    def hessian(self, rows: Resident, position: Position) -> Float[Array, "P P"]:
         own = rows.fold(_hessian, self.chart, position, block=self.hessian_block)
         return absolute(own + jax.hessian(self.chart.penalty)(position, self.class_weights))
 
@@ -57,7 +58,7 @@ class LinearProblem(_Charted):
     chart: LinearChart
 
     @classmethod
-    def of(cls, model: Conditional, rows: DeviceRows, summary: Moments) -> "LinearProblem":
+    def of(cls, model: Conditional, rows: Resident, summary: Moments) -> "LinearProblem":
         fixed, summary = jax.lax.stop_gradient((model, summary))
         weights = summary.weight.total[:, 0]
         columns = Columns.of(fixed, summary, weights.sum())
@@ -78,7 +79,7 @@ class LinearProblem(_Charted):
     @property
     def size(self) -> Size:
         return Size(
-            len(self.rows.x), len(self.chart.precisions), self.chart.outputs + 1, self.rows.sparse
+            self.rows.capacity, len(self.chart.precisions), self.chart.outputs + 1, self.rows.sparse
         )
 
     @property
@@ -93,15 +94,15 @@ class LinearProblem(_Charted):
     def unopposed(self) -> Bool[Array, ""]:
         return (self.chart.precisions == 0).all()
 
-    def sample(self, count: int) -> DeviceRows:
+    def sample(self, count: int) -> Resident:
         return sample_rows(self, self.chart.columns, count)
 
-    def frame(self, rows: DeviceRows, position: Position, dense: Any) -> Frame:
+    def frame(self, rows: Resident, position: Position, dense: Any) -> Frame:
         return self.chart.frame(rows, position, dense, self.weight, self.block)
 
     def certified_gap(self, gradient: Position) -> Scalar:
         matrix = self.chart.matrix(gradient)
-        real = self.rows.y is not None and self.rows.y.dtype.kind == "f"
+        real = isinstance(self.chart.link, SquaresLink)
         if matrix.size < gradient.size or real or not self.convex:  # a link's parameters are free
             return jnp.array(jnp.inf)
         return self.chart.columns.certified_gap(matrix, self.chart.precisions)
@@ -113,7 +114,7 @@ class TreeProblem(_Charted):
     chart: TreeChart
 
     @classmethod
-    def of(cls, chart: TreeChart, rows: DeviceRows, class_weights: Array) -> "TreeProblem":
+    def of(cls, chart: TreeChart, rows: Resident, class_weights: Array) -> "TreeProblem":
         model, weights = jax.lax.stop_gradient((chart.model, class_weights))
         null_loss = 1e3 * weights.sum()  # a log density can be 0, but its rounding is that of 1
         if isinstance(model, Conditional):
@@ -135,7 +136,7 @@ class TreeProblem(_Charted):
 
     @property
     def size(self) -> Size:
-        return Size(len(self.rows.x), self.null_position.size, 2)
+        return Size(self.rows.capacity, self.null_position.size, 2)
 
     @property
     def block(self) -> int:
@@ -149,10 +150,10 @@ class TreeProblem(_Charted):
     def unopposed(self) -> Bool[Array, ""]:
         return self.unpenalised[0]
 
-    def sample(self, count: int) -> DeviceRows:
+    def sample(self, count: int) -> Resident:
         return self.rows
 
-    def frame(self, rows: DeviceRows, position: Position, dense: Any) -> Frame:
+    def frame(self, rows: Resident, position: Position, dense: Any) -> Frame:
         return Uniform(jax.lax.rsqrt(self.weight))
 
     def certified_gap(self, gradient: Position) -> Scalar:

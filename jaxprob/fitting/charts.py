@@ -17,7 +17,7 @@ from jaxprob.conditional.linear import Linear
 from jaxprob.conditional.links import Link
 from jaxprob.conditional.model import Conditional
 from jaxprob.data.blocks import Block
-from jaxprob.data.rows import DeviceRows
+from jaxprob.data.parted_rows import Resident
 from jaxprob.fitting.coordinates import Columns
 from jaxprob.fitting.curvature import as_blocks, weighted_products, whiten_columns
 from jaxprob.fitting.problem import Frame, Position, Scalar
@@ -106,7 +106,7 @@ class LinearChart(Chart):
         return position[: self.outputs * len(self.precisions)].reshape(self.outputs, -1)
 
     def frame(
-        self, rows: DeviceRows, position: Position, dense: Any, weight: Array, block: int
+        self, rows: Resident, position: Position, dense: Any, weight: Array, block: int
     ) -> Frame:
         """Take each row's squared slope as its curvature, which any link has."""
 

@@ -14,6 +14,7 @@ from jaxprob.data.rows import DeviceRows, Rows
 from jaxprob.fitting.kernel_fit import finish_kernels
 from jaxprob.fitting.least_squares import fit_least_squares
 from jaxprob.fitting.method import Info, Method
+from jaxprob.fitting.monitor import Monitor
 from jaxprob.fitting.recipe import Start
 from jaxprob.generative.gaussians import Gaussians
 from jaxprob.generative.mixture import Mixture
@@ -31,7 +32,7 @@ class ClosedForm(Method):
             return isinstance(model.function, Linear)
         return isinstance(model, Mixture) or model.schema.is_table
 
-    def run(self, rows: Rows, start: Start, progress: bool) -> tuple[Any, Info]:
+    def run(self, rows: Rows, start: Start, monitor: Monitor) -> tuple[Any, Info]:
         if start.shape.schema.labels.real:
             return fit_least_squares(rows, start)
         if start.shape.schema.has_kernels:
@@ -44,7 +45,9 @@ class ClosedForm(Method):
         model, info, first, rough = rows.run(_first_pass, start)
         if rough is None:
             return model, info
-        return branch(rough, lambda: rows.run(_second_pass, model, first), lambda: (model, info))
+        plain = model, info._replace(statistics=None)
+        model, last = branch(rough, lambda: rows.run(_second_pass, model, first), lambda: plain)
+        return model, last._replace(statistics=info.statistics)
 
 
 def solve(model: Classifier, summary: Any) -> tuple[Estimate, Float[Array, " K"]]:
@@ -89,10 +92,11 @@ def _second_pass(rows: Rows, model: Any, first: tuple[Array, Array]) -> tuple[Mi
 @jax.jit
 def _estimate(model: Classifier, summary: Any) -> tuple:
     found, weights = solve(model, summary)
+    model, info = conclude(found, weights)
+    info = info if model.schema.is_table else info.keeping(model, summary)
     if found.rounding is None:
-        return *conclude(found, weights), None, None
-    rough = any_in_batch(found.rounding > epsilon() ** 0.6)
-    return *conclude(found, weights), (weights, found.status), rough
+        return model, info, None, None
+    return model, info, (weights, found.status), any_in_batch(found.rounding > epsilon() ** 0.6)
 
 
 @jax.jit

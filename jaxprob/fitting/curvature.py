@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxprob.conditional.links import Link
 from jaxprob.data.blocks import Block, block_rows
-from jaxprob.data.rows import DeviceRows
+from jaxprob.data.parted_rows import Resident
 from jaxprob.fitting.coordinates import Columns, Coordinates
 from jaxprob.fitting.problem import Position, Problem
 from jaxprob.numerics.groups import lookup
@@ -23,19 +23,18 @@ if TYPE_CHECKING:
     from jaxprob.fitting.logistic_problem import LogisticProblem
 
 
-def sample_rows(problem: Problem, columns: Columns, count: int) -> DeviceRows:
+def sample_rows(problem: Problem, columns: Columns, count: int) -> Resident:
     """Draw weighted rows that stand for all, favouring those of rare classes or values."""
     if count == problem.size.rows:
         return problem.rows
     weights = problem.class_weights
     rarity = divide(weights.mean(), weights)
-    importance, _ = problem.rows.map(_importance, columns, rarity, block=problem.block)
-    return problem.rows.sample(importance, count)
+    return problem.rows.thinned(
+        _importance, columns, rarity, limit=0, count=count, block=problem.block
+    )
 
 
-def hessian(
-    problem: "LogisticProblem", rows: DeviceRows, position: Position
-) -> Float[Array, "P P"]:
+def hessian(problem: "LogisticProblem", rows: Resident, position: Position) -> Float[Array, "P P"]:
     (others, columns), coordinates = position.shape, problem.coordinates
     block = products_block(others, columns)
     products = rows.fold(_pair_products, coordinates, problem.link, position, block=block)
@@ -75,7 +74,7 @@ class Kronecker(NamedTuple):
 
 
 def frame(
-    problem: "LogisticProblem", rows: DeviceRows, position: Position, dense: Bool[Array, ""] | bool
+    problem: "LogisticProblem", rows: Resident, position: Position, dense: Bool[Array, ""] | bool
 ) -> Kronecker:
     """Whiten the Kronecker product that has the Hessian's partial traces."""
     arguments = problem.coordinates, problem.link, position

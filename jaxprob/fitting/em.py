@@ -1,5 +1,6 @@
 """The EM method: runs from several starts, and the best sound one of them."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -11,15 +12,17 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from jaxprob.classifier import Classifier
 from jaxprob.data.blocks import lanes_for
 from jaxprob.data.labels import MISSING
+from jaxprob.data.parted_rows import Resident
 from jaxprob.data.rows import DeviceRows, Rows
 from jaxprob.distributions.base import not_negative, positive_count
 from jaxprob.fitting.em_loop import Run, Settings, climb, default_tol
 from jaxprob.fitting.em_map import EMMap, Point, point_of, with_derivative
 from jaxprob.fitting.em_start import Outline
 from jaxprob.fitting.method import Info, Method
+from jaxprob.fitting.monitor import Monitor
 from jaxprob.fitting.recipe import Recipe, Start
 from jaxprob.generative.gaussian_gaps import by_gaps
-from jaxprob.generative.mixture import Mixture
+from jaxprob.generative.mixture import Mixture, Tally
 from jaxprob.numerics.status import Status, worst
 from jaxprob.numerics.tracing import choose, is_traced
 from jaxprob.priors import Floor, select
@@ -70,12 +73,18 @@ class EM(Method):
     def fits(self, model: Classifier) -> bool:
         return isinstance(model, Mixture) and not model.schema.has_kernels
 
-    def run(self, rows: Rows, start: Start, progress: bool) -> tuple[Mixture, Info]:
+    def run(self, rows: Rows, start: Start, monitor: Monitor) -> tuple[Mixture, Info]:
         resident = rows.resident()
         several = is_traced(self.restarts) or bool(self.restarts > 1)
         seeded = isinstance(start.source, Recipe) or several
-        lanes = 1 if is_traced(self.restarts) else lanes_for(int(self.restarts), resident.x.size)
-        return _fit(self, resident, start, seeded, lanes, progress)
+        lanes = 1
+        if (
+            isinstance(resident, DeviceRows)
+            and not is_traced(self.restarts)
+            and monitor.checkpoint is None
+        ):
+            lanes = lanes_for(int(self.restarts), resident.x.size)
+        return _fit(self, resident, start, seeded, lanes, monitor)
 
 
 class _Outcome(NamedTuple):
@@ -84,12 +93,16 @@ class _Outcome(NamedTuple):
     flaw: Int[Array, ""]
     point: Point
     info: Info
+    tally: Tally
 
 
-@jax.jit(static_argnums=(3, 4, 5))
-def _fit(method: EM, rows: DeviceRows, start: Start, seeded: bool, lanes: int, progress: bool):
+@jax.jit(static_argnums=(3, 4))
+def _fit(method: EM, rows: Resident, start: Start, seeded: bool, lanes: int, monitor: Monitor):
     model, gaps = start.model(), start.shape.gaps
-    rows = _arranged(rows, method.unlabelled_weight, 0 if model.schema.groups else gaps)
+    if method.unlabelled_weight is not None:
+        rows = rows.each(_reweighed, method.unlabelled_weight)
+    if gaps and not model.schema.groups:
+        rows = rows.each(_ByGaps(gaps))
     fixed_method, fixed_model, fixed_rows = jax.lax.stop_gradient((method, model, rows))
     outline, warm = Outline.of(fixed_model, fixed_rows), not isinstance(start.source, Recipe)
     own_clusters = outline.clusters_of_model(gaps) if warm else None
@@ -105,7 +118,7 @@ def _fit(method: EM, rows: DeviceRows, start: Start, seeded: bool, lanes: int, p
         point = point_of(outline.start(clusters) if seeded else fixed_model)
         point = jnp.where(given, point_of(fixed_model), point)
         em = EMMap(fixed_model.replace(prior=outline.prior(floor)), fixed_rows, gaps)
-        return _run(fixed_method, em, outline, point, given, floor, progress)
+        return _run(fixed_method, em, outline, point, given, floor, monitor, index)
 
     def one_round(state: tuple) -> tuple:
         done, floor, best = state
@@ -118,6 +131,7 @@ def _fit(method: EM, rows: DeviceRows, start: Start, seeded: bool, lanes: int, p
             best = choose(
                 (indices[lane] == 0) | (wants(indices[lane], best) & _beats(own, best)), own, best
             )
+        monitor.keep("runs", (done + lanes, floor, best))
         return done + lanes, floor, best
 
     def wants(index: Array, best: _Outcome) -> Array:
@@ -128,17 +142,21 @@ def _fit(method: EM, rows: DeviceRows, start: Start, seeded: bool, lanes: int, p
     floor = outline.floor(clusters)
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(run, first, clusters, floor))
     state = jax.lax.while_loop(
-        lambda state: wants(state[0], state[2]), one_round, (first, floor, blank)
+        lambda state: wants(state[0], state[2]),
+        one_round,
+        monitor.resumed("runs", (first, floor, blank)),
     )
     _, floor, best = state
 
     em = EMMap(model.replace(prior=outline._replace(model=model).prior(floor)), rows, gaps)
     point, objective = with_derivative(em, best.point, best.info.objective)
-    return em.model_at(point), best.info._replace(objective=objective)
+    model, info = em.model_at(point), best.info._replace(objective=objective)
+    own = jax.lax.stop_gradient(model.components).unframed(best.tally.components)
+    return model, info.keeping(model, best.tally._replace(components=own))
 
 
 @jax.jit
-def first_start(rows: DeviceRows, start: Start) -> tuple[Mixture, Int[Array, ""]]:
+def first_start(rows: Resident, start: Start) -> tuple[Mixture, Int[Array, ""]]:
     """Return the model from which the first run starts, and what the data's status is."""
     outline = Outline.of(start.model(), rows)
     if isinstance(start.source, Recipe):
@@ -156,7 +174,8 @@ def _run(
     start: Point,
     given: Array,
     floor: Floor | None,
-    progress: bool,
+    monitor: Monitor,
+    index: Array,
 ) -> _Outcome:
     own = select(em.model.prior, Floor)
     notional = (
@@ -166,16 +185,17 @@ def _run(
     settings = Settings(
         tol, jnp.asarray(method.accelerate), jnp.where(given, 1, outline.trust), notional
     )
-    run, steps, history = climb(em, start, settings, method.max_steps, progress)
+    run, steps, history = climb(em, start, settings, method.max_steps, monitor, index)
     flaw, status = _judge(em, run, outline, notional or em.model.prior)
-    return _Outcome(flaw, run.point, Info.of(status, steps, history))
+    return _Outcome(flaw, run.point, Info.of(status, steps, history), run.tally)
 
 
 def _judge(em: EMMap, run: Run, outline: Outline, floor: Any) -> tuple[Array, Array]:
     """Return a run's rank among flaws, and its status."""
-    model, total = em.model_at(run.point), run.weights.sum()
-    rows = len(em.rows.x) if em.rows.size is None else em.rows.size
-    empty = outline.free & (run.weights < _EMPTY_ROWS * jnp.minimum(total / rows, 1))
+    model, weights = em.model_at(run.point), run.tally.weights.total
+    empty = outline.free & (
+        weights < _EMPTY_ROWS * jnp.minimum(weights.sum() / (1.0 * em.rows.total), 1)
+    )
     excess = model.components.excess_floor(floor, model.scale, model.component_proportions)
     collapsed = (outline.free & ~empty & (excess > 0.5)).any()
     general = worst(
@@ -205,12 +225,17 @@ def _in_lanes(function: Any, *arguments: Array) -> Any:
     return jax.tree.map(lambda leaf: leaf[None], function(*(each[0] for each in arguments)))
 
 
-def _arranged(rows: DeviceRows, unlabelled_weight: Any, gaps: int) -> DeviceRows:
-    """Weigh the unlabelled rows, and put together those that lack as many cells."""
-    if unlabelled_weight is not None:
-        hidden = jnp.ones(len(rows.x), bool) if rows.y is None else rows.y == MISSING
-        factors = jnp.where(hidden, unlabelled_weight, 1)
-        rows = rows._replace(weights=factors if rows.weights is None else factors * rows.weights)
-    if gaps == 0:
-        return rows
-    return rows.take(by_gaps(rows.whole().x, gaps))._replace(size=rows.size)
+def _reweighed(unlabelled_weight: Array, rows: DeviceRows) -> DeviceRows:
+    hidden = jnp.ones(len(rows.x), bool) if rows.y is None else rows.y == MISSING
+    factors = jnp.where(hidden, unlabelled_weight, 1)
+    return rows._replace(weights=factors if rows.weights is None else factors * rows.weights)
+
+
+@dataclasses.dataclass(frozen=True)
+class _ByGaps:
+    """Put together the rows that lack as many cells."""
+
+    gaps: int
+
+    def __call__(self, rows: DeviceRows) -> DeviceRows:
+        return rows.take(by_gaps(rows.whole().x, self.gaps))._replace(size=rows.size)

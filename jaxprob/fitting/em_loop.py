@@ -12,7 +12,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxprob.fitting.em_map import EMMap, Point
-from jaxprob.fitting.progress import show_progress
+from jaxprob.fitting.monitor import Monitor
+from jaxprob.generative.mixture import Tally
 from jaxprob.numerics.safe import divide
 from jaxprob.numerics.tracing import choose, epsilon
 from jaxprob.priors import Floor
@@ -43,7 +44,7 @@ class Run(NamedTuple):
 
     point: Point
     objective: Scalar
-    weights: Float[Array, " C"]
+    tally: Tally
     status: Int[Array, ""]
     singular: Bool[Array, ""]
     converged: Bool[Array, ""]
@@ -74,13 +75,13 @@ def default_tol() -> float:
 
 
 def climb(
-    em: EMMap, start: Point, settings: Settings, max_steps: int, progress: bool
+    em: EMMap, start: Point, settings: Settings, max_steps: int, monitor: Monitor, index: Array
 ) -> tuple[Run, Int[Array, ""], Float[Array, " max_steps"]]:
-    """Return the run, its count of steps, and its objective after each."""
+    """Return the run with this index, its count of steps, and its objective after each."""
 
     def turn(state: _State) -> _State:
         placing, cycle = state.steps < 0, state.cycle
-        moved, step = em(cycle.point, jnp.where(placing, settings.trust, 1))
+        moved, step = em(cycle.point, jnp.where(placing, settings.trust, zero + 1))
         sizes = em.sensitivity(cycle.point)
         # A parameter that moves in its last digit has nowhere closer to go.
         move = jnp.abs(moved - cycle.point) - 2 * epsilon() * jnp.abs(moved)
@@ -95,20 +96,20 @@ def climb(
         settled = (following.noisy >= _NOISY_CYCLES) & (settings.tol > 0)
         converged = ~placing & ((following.slowness * gain < settings.tol) | settled)
         singular = jnp.asarray(step.found.singular) | _is_vanishing(em, cycle.point, settings.floor)
-        found = Run(
-            cycle.point, step.objective, step.weights, step.found.status, singular, converged
-        )
+        found = Run(cycle.point, step.objective, step.tally, step.found.status, singular, converged)
         run = choose(accepted | (state.steps <= 0), found, state.run)
         failed = (cycle.phase != _LEAP) & ~(accepted & jnp.isfinite(moved).all())
         done = run.converged | failed | _is_vanishing(em, run.point, settings.floor)
         history = state.history.at[jnp.maximum(state.steps - 1, 0)].set(run.objective)
-        if progress:
-            show_progress(state.steps, run.objective, False)
-        return _State(run, following, state.steps + 1, history, done | (state.steps >= max_steps))
+        monitor.show(state.steps, run.objective, False)
+        state = _State(run, following, state.steps + 1, history, done | (state.steps >= max_steps))
+        monitor.keep("steps", (index, state))
+        return state
 
     zero, no = jnp.zeros(()), jnp.array(False)
+    nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(em.__call__, start, zero + 1)[1].tally)
     state = _State(
-        Run(start, zero, jnp.zeros(em.model.members.count), jnp.int32(0), no, no),
+        Run(start, zero, nothing, jnp.int32(0), no, no),
         _Cycle(
             jnp.int32(_FIRST), start, start, start, zero + _LEAST_SLOWNESS, zero + 1, jnp.int32(0)
         ),
@@ -116,10 +117,11 @@ def climb(
         jnp.zeros(max_steps),
         no,
     )
+    kept_index, kept = monitor.resumed("steps", (index, state))
+    state = choose(kept_index == index, kept, state) if monitor.saved else state
     run, _, passes, history, _ = jax.lax.while_loop(lambda state: ~state.done, turn, state)
     steps = jnp.maximum(passes - 1, 0)
-    if progress:
-        show_progress(steps, run.objective, True)
+    monitor.show(steps, run.objective, True)
     return run, steps, jnp.where(jnp.arange(max_steps) < steps - 1, history, run.objective)
 
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxprob.data.rows import DeviceRows
+from jaxprob.data.parted_rows import Resident
 from jaxprob.generative.em_pass import Step, take_step
 from jaxprob.generative.mixture import Mixture
 from jaxprob.numerics.module import Module
@@ -23,9 +23,10 @@ class EMMap(Module):
     """A step of EM from `model` with its parameters replaced by a point's."""
 
     model: Mixture
-    rows: DeviceRows
+    rows: Resident
     gaps: int = eqx.field(static=True)
 
+    @jax.jit  # so that it is traced once
     def __call__(self, point: Point, trust: ArrayLike = 1.0) -> tuple[Point, Step]:
         step = take_step(self.model_at(point), self.rows, self.gaps, trust)
         return point_of(step.found.fitted), step

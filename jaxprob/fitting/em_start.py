@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxprob.classifier import Estimate
 from jaxprob.data.blocks import Block, power_of_two
 from jaxprob.data.labels import MISSING
+from jaxprob.data.parted_rows import Resident
 from jaxprob.data.rows import DeviceRows
 from jaxprob.fitting.kmeans import KMeans
 from jaxprob.generative.family import Expectation
@@ -37,14 +38,12 @@ class Outline(NamedTuple):
     sample: Block
 
     @classmethod
-    def of(cls, model: Mixture, rows: DeviceRows) -> "Outline":
+    def of(cls, model: Mixture, rows: Resident) -> "Outline":
         survey = model.survey(rows, by_class=False)
         count = min(_SAMPLE_ROWS, _SAMPLE_CELLS // (1 if rows.sparse else model.schema.columns))
         count = power_of_two(max(count, _ROWS_PER_COMPONENT * model.members.count))
-        whole = rows.whole()
-        # Each class gets as many rows as any other, however few of them have a label.
-        totals = survey.weights.total[jnp.where(whole.hidden, -1, whole.y)]
-        sample = rows.thinned(divide(whole.lenient_weights, totals), count, count).whole()
+        sizes = {"limit": count, "count": count, "block": model.scoring_block}
+        sample = rows.thinned(_evenly_by_class, survey.weights.total, **sizes).whole()
         outline = cls(model, survey, sample)
         weights = sample.lenient_weights * jnp.where(sample.hidden, outline.trust, 1)
         return outline._replace(sample=sample._replace(weights=weights, lenient_weights=weights))
@@ -123,6 +122,11 @@ class Outline(NamedTuple):
         weights = group_sums(block.weights, clusters, model.members.count)
         blank = Estimate(family, jnp.zeros(()), Status.OK.when(False))
         return model.with_estimate(blank, weights).fitted
+
+
+def _evenly_by_class(totals: Float[Array, " K+1"], block: Block) -> tuple[Array, None]:
+    """Each class gets as many rows as any other, however few of them have a label."""
+    return divide(block.lenient_weights, totals[jnp.where(block.hidden, -1, block.y)]), None
 
 
 def _likeliest(

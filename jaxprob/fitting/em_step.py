@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxprob.data.boundary import read
-from jaxprob.data.rows import DeviceRows
+from jaxprob.data.parted_rows import Resident
+from jaxprob.data.sources import read
 from jaxprob.generative.em_pass import take_step
 from jaxprob.generative.mixture import Mixture
 from jaxprob.numerics.sums import all_finite
@@ -45,7 +45,7 @@ def em_step(
 
 
 @jax.jit(static_argnums=2)
-def _step(model: Mixture, rows: DeviceRows, gaps: int) -> tuple[Mixture, Float[Array, ""]]:
+def _step(model: Mixture, rows: Resident, gaps: int) -> tuple[Mixture, Float[Array, ""]]:
     step = take_step(model, rows, gaps)
     fitted = step.found.fitted
     return fitted, jnp.where(all_finite(fitted.components), step.objective, jnp.nan)

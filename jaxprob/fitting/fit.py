@@ -1,17 +1,22 @@
 """The one verb."""
 
+import os
 from typing import Any
 
+import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxprob.classifier import Classifier
 from jaxprob.conditional.linear import Linear
+from jaxprob.data.batches import Batches
 from jaxprob.data.boundary import Data
-from jaxprob.data.checks import refuse_blank_columns
+from jaxprob.data.labels import REAL
 from jaxprob.data.patterns import Patterns
 from jaxprob.data.rows import Rows
+from jaxprob.data.sharded import Sharded
+from jaxprob.fitting.checkpoint import Checkpoint
 from jaxprob.fitting.closed_form import ClosedForm
 from jaxprob.fitting.costs import Size
 from jaxprob.fitting.em import EM, first_start
@@ -20,9 +25,11 @@ from jaxprob.fitting.iterative import Iterative
 from jaxprob.fitting.lone import fit_distribution, is_distribution
 from jaxprob.fitting.method import Info, Method
 from jaxprob.fitting.minibatch import Minibatch
+from jaxprob.fitting.monitor import QUIET, Monitor
 from jaxprob.fitting.newton import Newton
+from jaxprob.fitting.one_pass import fit_in_one_pass, has_statistics
 from jaxprob.fitting.recipe import Recipe, Start, kind_of, members_of, read_training
-from jaxprob.fitting.report import refuse_unfit, refuse_unfit_for_em, report
+from jaxprob.fitting.report import refuse_blank_columns, refuse_unfit, refuse_unfit_for_em, report
 from jaxprob.generative.mixture import Mixture
 from jaxprob.numerics.status import Status
 from jaxprob.numerics.sums import all_finite
@@ -31,7 +38,8 @@ from jaxprob.priors import Priors
 
 _CLOSED_FORM, _EM, _NEWTON, _LBFGS = ClosedForm(), EM(), Newton(), FullBatch()
 _EARLY_STOPPING = Minibatch(validation=0.1)
-_CHEAP_TO_SCAN = 2**15
+# An iterative fit streams a memory map of more bytes than this, in place of copying it.
+_LARGE_MAP = 2**28
 # Up to this many rows, a network has too few to hold some out, and whole passes are cheap.
 _FEW_ROWS = 1000
 
@@ -46,11 +54,14 @@ def fit(
     method: Method | None = None,
     key: PRNGKeyArray | None = None,
     progress: bool = False,
+    checkpoint: str | os.PathLike | None = None,
 ) -> tuple[Any, Info]:
     """Maximise Σᵢ weightsᵢ · log p(rowᵢ) + log prior, and return `(model, info)`.
 
     A model given in place of a recipe is a warm start, and keeps its prior unless another is
     given. A distribution, or its class, is fitted to x alone. `key` seeds whatever is random.
+    `x` may be `Batches`, or split over devices. A fit keeps its state in any `checkpoint` file, and
+    goes on from there if the same call is made again.
 
     >>> model, info = jp.fit(jp.qda(), x, y)
     >>> bool(info.converged), model.predict_proba(x).shape
@@ -62,22 +73,51 @@ def fit(
         model, info = fit_distribution(recipe_or_model, x, weights, prior)
         report(info.status, None)
         return model, info
-    method = _read_method(method)
-    data, rows, start = _prepare(recipe_or_model, x, y, weights, prior, method, key)
+    source, method = recipe_or_model, _read_method(method)
+    if checkpoint is not None and under_transformation():
+        raise TypeError("A checkpoint is a file, so it cannot be written under a transformation.")
+    closed = isinstance(method, ClosedForm | None)
+    if (
+        isinstance(x, Batches)
+        and closed
+        and y is None
+        and weights is None
+        and has_statistics(source)
+    ):
+        if found := fit_in_one_pass(source, x, prior, checkpoint):
+            return found
+        checkpoint = checkpoint and f"{checkpoint}.more"
+    data, rows, start = _prepare(source, x, y, weights, prior, method, key)
     chosen = _choose(method, start, data)
+    if isinstance(x, np.memmap) and x.nbytes > _LARGE_MAP and not isinstance(chosen, ClosedForm):
+        data, rows, start = _prepare(
+            source, Batches((x, y, weights)), None, None, prior, method, key
+        )
     if isinstance(chosen, EM):
         start = _for_em(start, data)
     elif isinstance(chosen, Iterative) and isinstance(start.blueprint, Mixture):
-        start = start._replace(source=_initial(data, rows, start), prior=None).with_gaps(
-            data.gaps()
-        )
-    model, info = chosen.run(rows, start, bool(progress))
-    # In large data, what is missing is looked for only once the closed form has failed.
-    failed = not is_traced(info.status) and np.asarray(info.status) == Status.BAD_INPUT
-    if failed and method is None and chosen is _CLOSED_FORM and _is_hidden(start, data, look=True):
-        model, info = _EM.run(rows, _for_em(start, data), bool(progress))
+        start = start._replace(source=_initial(data, rows, start), prior=None)
+        start = start.with_gaps(data.gaps())
+    file = None
+    if checkpoint is not None:
+        file = Checkpoint(checkpoint, _identity(start, chosen, data), data.is_sound)
+    monitor = Monitor.of(progress, file)
+    try:
+        model, info = chosen.run(rows, start, monitor)
+        # In large data, what is missing is looked for only once the closed form has failed.
+        failed = not is_traced(info.status) and np.asarray(info.status) == Status.BAD_INPUT
+        if (
+            failed
+            and method is None
+            and chosen is _CLOSED_FORM
+            and _is_hidden(start, data, look=True)
+        ):
+            model, info = jax.block_until_ready(_EM.run(rows, _for_em(start, data), monitor))
+    finally:
+        if file:
+            file.write()
     report(info.status, data, model)
-    return model, info
+    return _off_the_mesh((model, info)) if isinstance(data, Sharded) else (model, info)
 
 
 def initialize(
@@ -102,7 +142,10 @@ def initialize(
 def _prepare(
     source: Any, x: Any, y: Any, weights: Any, prior: Priors | None, method: Method | None, key: Any
 ) -> tuple[Data, Rows, Start]:
-    data = read_training(source, x, y, weights, prior, not isinstance(method, Newton | ClosedForm))
+    plain_ridge = isinstance(source, Recipe) and source.classes == REAL and source.features is None
+    one_pass = plain_ridge and isinstance(method, ClosedForm | None)
+    sparse = not isinstance(method, Newton | ClosedForm)
+    data = read_training(source, x, y, weights, prior, sparse, one_pass)
     generative = issubclass(kind_of(source), Mixture)
     data.allows_gaps = generative and not (
         data.schema.has_kernels or isinstance(method, ClosedForm)
@@ -110,23 +153,47 @@ def _prepare(
     data.allows_hidden = data.allows_gaps and not getattr(method, "conditional", False)
     fresh = isinstance(source, Recipe)
     refuse_unfit(data, declared=not fresh or source.classes is not None)
-    if generative and isinstance(data.x, np.ndarray):
-        refuse_blank_columns(data.x, data.known_weights, data.schema.names)
+    if generative:
+        refuse_blank_columns(data)
+    if data.schema.has_kernels and type(data) is not Data:
+        raise TypeError(
+            "A kernel estimate keeps every row, so it cannot be fitted to batches or shards. Fit "
+            "it to a sample of the rows, or fit jp.gmm."
+        )
     if (
-        y is None
+        not data.labelled
         and len(data.schema.labels) > 1
         and not data.allows_hidden
         and not isinstance(method, ClosedForm)
     ):
         raise ValueError("y is missing: this fit needs a label for each row of x.")
     units = data.choose_units() if fresh or not source.keeps_units else source.units
-    source = source.sized(data.schema, len(data.x)) if fresh else source
+    source = source.sized(data.schema, data.count) if fresh else source
     rows, start = data.rows(units), Start.of(source, prior, units, data.schema)._replace(key=key)
     if data.schema.is_table:
         capacity = getattr(getattr(source, "columns", None), "capacity", None)
-        patterns = Patterns.find(rows, len(data.x), data.schema.groups[0], capacity)
+        patterns = Patterns.find(data, units, capacity)
         start = start._replace(patterns=patterns)
     return data, rows, start
+
+
+def _identity(start: Start, method: Method, data: Data) -> list[Any]:
+    # Units are left out, since a GPU's sums can differ from run to run.
+    return [
+        start.source,
+        start.prior,
+        start.key,
+        type(method).__name__,
+        eqx.tree_pformat(start.blueprint),
+        data.excerpt(),
+    ]
+
+
+def _off_the_mesh(fitted: Any) -> Any:
+    """Let each process use the result by itself, on any device."""
+    return jax.tree.map(
+        lambda leaf: leaf if is_traced(leaf) else jax.device_put(np.asarray(leaf)), fitted
+    )
 
 
 def _is_hidden(start: Start, data: Data, look: bool) -> bool:
@@ -157,14 +224,14 @@ def _read_method(method: Any) -> Method | None:
 
 
 def _choose(method: Method | None, start: Start, data: Data) -> Method:
-    model, hidden = start.blueprint, _is_hidden(start, data, look=data.x.size < _CHEAP_TO_SCAN)
+    model, hidden = start.blueprint, _is_hidden(start, data, look=data.is_small)
     if method is None:
         if _CLOSED_FORM.fits(model) and not (data.sparse and model.schema.labels.real):
             return _EM if hidden else _CLOSED_FORM
         if not isinstance(model.function, Linear):
-            return _LBFGS if len(data.x) <= _FEW_ROWS else _EARLY_STOPPING
+            return _LBFGS if data.count <= _FEW_ROWS else _EARLY_STOPPING
         outputs, columns = model.function.weights.shape
-        size = Size(len(data.x), columns + 1, min(outputs + 1, len(model.classes)), data.sparse)
+        size = Size(data.count, columns + 1, min(outputs + 1, len(model.classes)), data.sparse)
         return (
             _NEWTON if size.favours_newton and model.link.smooth and model.link.convex else _LBFGS
         )
@@ -178,7 +245,7 @@ def _choose(method: Method | None, start: Start, data: Data) -> Method:
 
 def _initial(data: Data, rows: Rows, start: Start) -> Any:
     if data.schema.has_kernels:
-        model, info = _CLOSED_FORM.run(rows, start, False)
+        model, info = _CLOSED_FORM.run(rows, start, QUIET)
         status = info.status
     elif _is_hidden(start, data, look=True):
         model, status = first_start(rows.resident(), _for_em(start, data))

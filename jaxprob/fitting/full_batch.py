@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxprob.data.rows import DeviceRows
+from jaxprob.data.parted_rows import Resident
 from jaxprob.fitting.descent import Descent, check_optimizer
 from jaxprob.fitting.iterative import Converging, read_gap
 from jaxprob.fitting.loop import Iterate, Stepper
@@ -60,7 +60,7 @@ class _Memory(NamedTuple):
 
 class _FullBatch(Stepper):
     problem: Problem
-    sample: DeviceRows
+    sample: Resident
     optimizer: Any = eqx.field(static=True)
     restarts: bool = eqx.field(static=True)
     max_steps: int = eqx.field(static=True)
@@ -121,7 +121,7 @@ class _FullBatch(Stepper):
 
     def _frame(self, position: Position, steps: Int[Array, ""]) -> Frame:
         size = self.problem.size
-        passes = size._replace(rows=len(self.sample.x)).covariance / size.gradient
+        passes = size._replace(rows=self.sample.capacity).covariance / size.gradient
         dense: Any = size.can_whiten()
         if dense and self.restarts and passes > _FIRST_RESTART:
             dense = any_in_batch(steps >= passes / 3)  # the diagonal may finish the job sooner

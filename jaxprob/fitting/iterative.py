@@ -13,7 +13,8 @@ from jaxprob.classifier import Classifier
 from jaxprob.conditional.linear import Linear
 from jaxprob.conditional.links import BernoulliLink, SoftmaxLink
 from jaxprob.conditional.model import Conditional
-from jaxprob.data.rows import DeviceRows, Rows
+from jaxprob.data.parted_rows import Resident
+from jaxprob.data.rows import Rows
 from jaxprob.distributions.base import positive, positive_count
 from jaxprob.fitting.charted_problems import LinearProblem, TreeProblem
 from jaxprob.fitting.charts import TreeChart
@@ -21,6 +22,7 @@ from jaxprob.fitting.implicit import with_derivative, without_derivative
 from jaxprob.fitting.logistic_problem import LogisticProblem
 from jaxprob.fitting.loop import Outcome, Stepper, minimise
 from jaxprob.fitting.method import Info, Method
+from jaxprob.fitting.monitor import Monitor
 from jaxprob.fitting.problem import Position, Problem
 from jaxprob.fitting.recipe import Recipe, Start
 from jaxprob.fitting.separation import is_separated
@@ -44,16 +46,16 @@ class Iterative(Method):
 
     @abc.abstractmethod
     def solve(
-        self, problem: Problem, position: Position, key: PRNGKeyArray, progress: bool
+        self, problem: Problem, position: Position, key: PRNGKeyArray, monitor: Monitor
     ) -> Outcome: ...
 
     def reaches_optimum(self, problem: Problem) -> bool:
         """Tell whether it ends where the gradient vanishes."""
         return problem.smooth
 
-    def run(self, rows: Rows, start: Start, progress: bool) -> tuple[Any, Info]:
+    def run(self, rows: Rows, start: Start, monitor: Monitor) -> tuple[Any, Info]:
         program = _fit_mixture if isinstance(start.source, Mixture) else _fit_conditional
-        return program(self, rows.resident(snug=start.has_features), start, progress)
+        return program(self, rows.resident(snug=start.has_features), start, monitor)
 
 
 class Converging(Iterative):
@@ -69,12 +71,12 @@ class Converging(Iterative):
     def stepper(self, problem: Problem) -> Stepper: ...
 
     def solve(
-        self, problem: Problem, position: Position, key: PRNGKeyArray, progress: bool
+        self, problem: Problem, position: Position, key: PRNGKeyArray, monitor: Monitor
     ) -> Outcome:
-        return minimise(self.stepper(problem), position, self.max_steps, progress, self.gap)
+        return minimise(self.stepper(problem), position, self.max_steps, monitor, self.gap)
 
-    def run(self, rows: Rows, start: Start, progress: bool) -> tuple[Any, Info]:
-        model, info = super().run(rows, start, progress)
+    def run(self, rows: Rows, start: Start, monitor: Monitor) -> tuple[Any, Info]:
+        model, info = super().run(rows, start, monitor)
         if self.gap is not None and not is_traced(info.gap) and np.isinf(info.gap):
             raise ValueError(
                 "gap needs a certificate, which holds only for logistic() or svm() with a penalty "
@@ -87,7 +89,7 @@ def read_gap(gap: Any) -> Array | None:
     return None if gap is None else positive(gap, "gap")
 
 
-def problem_of(model: Conditional, rows: DeviceRows, summary: Moments) -> Problem:
+def problem_of(model: Conditional, rows: Resident, summary: Moments) -> Problem:
     """Return the problem of a model without features."""
     if not isinstance(model.function, Linear):
         return TreeProblem.of(TreeChart.of(model, True, 0), rows, summary.weight.total[:, 0])
@@ -96,8 +98,8 @@ def problem_of(model: Conditional, rows: DeviceRows, summary: Moments) -> Proble
     return LinearProblem.of(model, rows, summary)
 
 
-@jax.jit(static_argnums=3)
-def _fit_conditional(method: Iterative, rows: DeviceRows, start: Start, progress: bool) -> tuple:
+@jax.jit
+def _fit_conditional(method: Iterative, rows: Resident, start: Start, monitor: Monitor) -> tuple:
     model, rows = start.with_features(rows)
     may_separate = model.prior != () and not model.link.lacks_probabilities
     summary = model.inner.collect(rows)
@@ -115,7 +117,7 @@ def _fit_conditional(method: Iterative, rows: DeviceRows, start: Start, progress
     position = (
         fixed.null_position if fresh or isinstance(fixed, TreeProblem) else _warm_start(fixed, warm)
     )
-    outcome, position, loss = _solve(method, problem, position, start, progress)
+    outcome, position, loss = _solve(method, problem, position, start, monitor)
     inner, weight = problem.fitted(inner, position), summary.weight.total.sum()
     link, objective = model.link.profiled(inner.link, loss, weight)
 
@@ -134,8 +136,8 @@ def _fit_conditional(method: Iterative, rows: DeviceRows, start: Start, progress
     return model.replace(function=inner.function, link=link), info
 
 
-@jax.jit(static_argnums=3)
-def _fit_mixture(method: Iterative, rows: DeviceRows, start: Start, progress: bool) -> tuple:
+@jax.jit
+def _fit_mixture(method: Iterative, rows: Resident, start: Start, monitor: Monitor) -> tuple:
     model = start.model()
     survey = model.survey(rows, by_class=False)
     labelled, hidden = survey.weights.total[:-1], survey.weights.total[-1]
@@ -143,7 +145,7 @@ def _fit_mixture(method: Iterative, rows: DeviceRows, start: Start, progress: bo
     problem = TreeProblem.of(
         TreeChart.of(model, method.conditional, start.shape.gaps), rows, weights
     )
-    outcome, position, loss = _solve(method, problem, problem.null_position, start, progress)
+    outcome, position, loss = _solve(method, problem, problem.null_position, start, monitor)
     status = worst(
         Status.NOT_CONVERGED.when(~outcome.converged),
         data_status(weights, all_finite(survey) & ((hidden == 0) | (not method.conditional))),
@@ -153,11 +155,11 @@ def _fit_mixture(method: Iterative, rows: DeviceRows, start: Start, progress: bo
 
 
 def _solve(
-    method: Iterative, problem: Problem, position: Position, start: Start, progress: bool
+    method: Iterative, problem: Problem, position: Position, start: Start, monitor: Monitor
 ) -> tuple[Outcome, Position, Array]:
     """Return the outcome, and its position and loss as functions of the problem."""
     method, fixed, position = jax.lax.stop_gradient((method, problem, position))
-    outcome = method.solve(fixed, position, start.key_for("batches"), progress)
+    outcome = method.solve(fixed, position, start.key_for("batches"), monitor)
     attach = with_derivative if method.reaches_optimum(problem) else without_derivative
     return outcome, *attach(problem, outcome.position, outcome.losses[-1])
 

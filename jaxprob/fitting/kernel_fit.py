@@ -1,5 +1,6 @@
 """Fitting kernel estimates: storing the rows, and choosing the bandwidths."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -9,7 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxprob.classifier import Scorer
 from jaxprob.data.blocks import Block
-from jaxprob.data.rows import DeviceRows
+from jaxprob.data.rows import DeviceRows, by_weight
 from jaxprob.fitting.method import Info
 from jaxprob.generative.kernels import Kernels, leaving_out
 from jaxprob.generative.mixture import Mixture
@@ -29,12 +30,11 @@ _MAX_STEPS = 200
 
 def finish_kernels(model: Mixture, rows: DeviceRows, weights: Array, status: Array) -> tuple:
     """Tune a model whose bandwidths follow a rule of thumb, if it asks for that, and score it."""
-    whole = rows.whole()
+    thinned = functools.partial(rows.thinned, limit=_ALL_PAIRS_ROWS, block=rows.capacity)
     if _kernels(model).smoothing.rule in ("loo", "classify"):
-        importance = jax.lax.stop_gradient(divide(whole.weights, jnp.sqrt(weights)[whole.y]))
-        model, converged = _tune(model, rows.thinned(importance, _ALL_PAIRS_ROWS, _ALL_PAIRS_ROWS))
+        model, converged = _tune(model, thinned(_favouring_rare, weights, count=_ALL_PAIRS_ROWS))
         status = worst(status, Status.NOT_CONVERGED.when(~converged))
-    scored = rows.thinned(jax.lax.stop_gradient(whole.weights), _ALL_PAIRS_ROWS, _OBJECTIVE_ROWS)
+    scored = thinned(by_weight, count=_OBJECTIVE_ROWS)
     value = scored.fold(_own_class, model.joint(), block=model.scoring_block).total
     return model, Info.of_one_step(status, value + model.log_prior(weights))
 
@@ -106,6 +106,10 @@ def _minimise(loss: Callable[[Array], Array], start: Array) -> tuple[Array, Floa
     memory = optax.tree.set(optimizer.init(start), value=value, grad=slope)
     state = jax.lax.while_loop(unfinished, step, (0, start, memory, value + 1))
     return state[1], steepest(state)
+
+
+def _favouring_rare(class_weights: Array, block: Block) -> tuple[Array, None]:
+    return divide(block.weights, jnp.sqrt(class_weights)[block.y]), None
 
 
 def _own_class(scorer: Scorer, block: Block) -> Sum:

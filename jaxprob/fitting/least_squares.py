@@ -24,6 +24,8 @@ from jaxprob.numerics.status import Status, data_status, worst
 from jaxprob.numerics.sums import Sum, all_finite
 from jaxprob.numerics.tracing import any_in_batch, branch, epsilon
 
+_TOLERABLE_ROUNDING = 2e-3
+
 
 class _Solved(NamedTuple):
     model: Conditional
@@ -31,6 +33,7 @@ class _Solved(NamedTuple):
     moments: Moments
     whitening: Float[Array, "1 D D"]
     rough: Array
+    rounding: Array
 
 
 def fit_least_squares(rows: Rows, start: Start) -> tuple[Conditional, Info]:
@@ -38,6 +41,19 @@ def fit_least_squares(rows: Rows, start: Start) -> tuple[Conditional, Info]:
     rows = rows.resident(snug=True) if start.has_features else rows
     first = rows.run(_first_pass, start)
     return branch(first.rough, lambda: rows.run(_second_pass, first), lambda: first[:2])
+
+
+def collect(model: Conditional, rows: Rows) -> Moments:
+    return model.feature_rows(rows).fold(
+        _moments, None, block=block_rows(model.inner.schema.columns)
+    )
+
+
+def estimate(model: Conditional, moments: Moments) -> tuple[Conditional, Info]:
+    """Solve with no second pass to fall back on."""
+    model, info, *_, rounding = _solve(model, moments, None)
+    status = worst(info.status, Status.IMPRECISE.when(rounding > _TOLERABLE_ROUNDING))
+    return model, Info.of_one_step(status, info.objective).keeping(model, moments)
 
 
 def _first_pass(rows: Rows, start: Start) -> _Solved:
@@ -90,7 +106,14 @@ def _solve(model: Conditional, moments: Moments, scatter: Covariances | None) ->
     rounding = epsilon() * (variances * (whitening[0] ** 2).sum(0)).max()
     model = model.replace(function=Linear(slopes[None], bias[None]), link=link)
     rough = any_in_batch(failed[0] | (rounding > epsilon() ** 0.7))
-    return _Solved(model, Info.of_one_step(status, objective), moments, whitening, rough)
+    return _Solved(
+        model,
+        Info.of_one_step(status, objective).keeping(model, moments),
+        moments,
+        whitening,
+        rough,
+        jnp.where(failed[0], 1, rounding),
+    )
 
 
 def _moments(frame: Any, block: Block) -> Moments:

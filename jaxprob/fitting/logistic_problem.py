@@ -10,7 +10,7 @@ from jaxprob.conditional.linear import Linear
 from jaxprob.conditional.links import Link
 from jaxprob.conditional.model import Conditional
 from jaxprob.data.blocks import Block
-from jaxprob.data.rows import DeviceRows
+from jaxprob.data.parted_rows import Resident
 from jaxprob.fitting import curvature
 from jaxprob.fitting.coordinates import Classes, Columns, Coordinates
 from jaxprob.fitting.costs import Size
@@ -28,7 +28,7 @@ class LogisticProblem(Problem):
     coordinates: Coordinates
 
     @classmethod
-    def of(cls, model: Conditional, rows: DeviceRows, summary: Moments) -> "LogisticProblem":
+    def of(cls, model: Conditional, rows: Resident, summary: Moments) -> "LogisticProblem":
         fixed, summary = jax.lax.stop_gradient((model, summary))
         weights = summary.weight.total[:, 0]
         free = (fixed.precisions()[-1] == 0) & (model.linear.bias is not None)
@@ -44,7 +44,7 @@ class LogisticProblem(Problem):
     @property
     def size(self) -> Size:
         return Size(
-            len(self.rows.x), len(self.precisions), len(self.class_weights), self.rows.sparse
+            self.rows.capacity, len(self.precisions), len(self.class_weights), self.rows.sparse
         )
 
     @property
@@ -73,13 +73,13 @@ class LogisticProblem(Problem):
         function, _ = self.coordinates.centred(position)
         return self.link.logits(function(x - self.coordinates.columns.centre))
 
-    def sample(self, count: int) -> DeviceRows:
+    def sample(self, count: int) -> Resident:
         return curvature.sample_rows(self, self.coordinates.columns, count)
 
-    def hessian(self, rows: DeviceRows, position: Position) -> Float[Array, "P P"]:
+    def hessian(self, rows: Resident, position: Position) -> Float[Array, "P P"]:
         return curvature.hessian(self, rows, position)
 
-    def frame(self, rows: DeviceRows, position: Position, dense: Any) -> Frame:
+    def frame(self, rows: Resident, position: Position, dense: Any) -> Frame:
         return curvature.frame(self, rows, position, dense)
 
     def certified_gap(self, gradient: Position) -> Scalar:

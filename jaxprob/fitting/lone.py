@@ -25,6 +25,7 @@ from jaxprob.distributions.poisson import Poisson
 from jaxprob.distributions.product import Product
 from jaxprob.fitting.closed_form import ClosedForm
 from jaxprob.fitting.method import Info
+from jaxprob.fitting.monitor import QUIET
 from jaxprob.fitting.recipe import Start
 from jaxprob.generative.building import blank_mixture
 from jaxprob.generative.gaussians import Gaussians
@@ -163,7 +164,7 @@ def _fit_gaussian(sample: Sample, family: Gaussian, prior: Priors) -> tuple[Gaus
         data.schema, units, Gaussians.standard(1, data.schema.columns, form, False)
     )
     start = Start.of(blank, sample.gaussian_prior(prior), units, data.schema)
-    model, info = ClosedForm().run(data.rows(units), start, False)
+    model, info = ClosedForm().run(data.rows(units), start, QUIET)
     return _as_gaussian(model, family), info
 
 

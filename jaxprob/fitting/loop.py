@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxprob.fitting.monitor import Monitor
 from jaxprob.fitting.problem import Position, Problem, Scalar
-from jaxprob.fitting.progress import show_progress
 from jaxprob.numerics.module import Module
 from jaxprob.numerics.tracing import any_in_batch, epsilon
 
@@ -86,7 +86,7 @@ class _State(NamedTuple):
 
 
 def minimise(
-    stepper: Stepper, position: Position, max_steps: int, progress: bool, wanted: Scalar | None
+    stepper: Stepper, position: Position, max_steps: int, monitor: Monitor, wanted: Scalar | None
 ) -> Outcome:
     """If a certified gap is `wanted`, that alone ends the fit, provided that there is one."""
     problem = stepper.problem
@@ -111,8 +111,8 @@ def minimise(
 
     def step(state: _State) -> _State:
         state = judge(state, stepper.step(state.now))
-        if progress:
-            show_progress(state.now.steps, -state.now.loss, False)
+        monitor.show(state.now.steps, -state.now.loss, False)
+        monitor.keep("steps", state)
         return state
 
     def refresh(state: _State) -> _State:
@@ -126,15 +126,14 @@ def minimise(
 
     first, no = stepper.start(position), jnp.array(False)
     record = _Record(first.loss, first.gap, first.steps)
-    state = _State(first, record, position, jnp.zeros(max_steps), no, no)
+    state = monitor.resumed("steps", _State(first, record, position, jnp.zeros(max_steps), no, no))
     state = jax.lax.while_loop(lambda state: ~state.done, run_round, state)
     certified = jax.lax.cond(
         any_in_batch(certifiable), certify, lambda _: jnp.array(jnp.inf), state.now
     )
     converged = state.converged & (wanted is None or certifiable)
     last = stepper.finish(state.now, converged & (wanted is None))
-    if progress:
-        show_progress(last.steps, -last.loss, True)
+    monitor.show(last.steps, -last.loss, True)
     losses = jnp.where(jnp.arange(1, max_steps + 1) < last.steps, state.losses, last.loss)
     return Outcome(
         last.position, last.position - state.far, converged, last.steps, losses, certified

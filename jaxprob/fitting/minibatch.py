@@ -5,15 +5,19 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxprob.data.rows import DeviceRows
+from jaxprob.data.blocks import Block
+from jaxprob.data.parted_rows import Resident
+from jaxprob.data.rows import by_weight
+from jaxprob.data.stream_rows import StreamRows
 from jaxprob.distributions.base import positive_count
+from jaxprob.fitting.deck import Deck
 from jaxprob.fitting.descent import Descent, check_optimizer
 from jaxprob.fitting.iterative import Iterative
 from jaxprob.fitting.loop import Outcome
+from jaxprob.fitting.monitor import Monitor
 from jaxprob.fitting.problem import Frame, Position, Problem, Scalar
-from jaxprob.fitting.progress import show_progress
 from jaxprob.numerics.tracing import choose
 
 # A loss that has not fallen by this many nats a row is on a plateau.
@@ -21,6 +25,7 @@ _PROGRESS = 1e-4
 # Noise keeps a stochastic fit this far from a convex optimum, as a share of the loss.
 _NEAR_OPTIMUM = 1e-4
 _SAMPLE_ROWS_PER_COLUMN = 16
+_KEPT_HELD_OUT = 2**15
 
 
 class Minibatch(Iterative):
@@ -53,38 +58,37 @@ class Minibatch(Iterative):
         return problem.convex and problem.smooth and not self.validation
 
     def solve(
-        self, problem: Problem, position: Position, key: PRNGKeyArray, progress: bool
+        self, problem: Problem, position: Position, key: PRNGKeyArray, monitor: Monitor
     ) -> Outcome:
-        period = round(1 / self.validation) if self.validation else 0
-        deck = _Deck(
-            problem.rows,
-            jax.random.bits(key, (), jnp.uint32),
-            min(self.batch_size, len(problem.rows.x)),
-            period,
-        )
+        rows, period = problem.rows, round(1 / self.validation) if self.validation else 0
+        size = max(min(self.batch_size, rows.capacity) // rows.spread, 1)
+        batches = _batches(rows, size)
+        deck = Deck(jax.random.bits(key, (), jnp.uint32), 1.0 * batches, size, period)
         frame, origin = _frame(problem, position), problem.origin(position)
-        descent = Descent(
-            problem, self.optimizer or self._adam(problem, deck.batches), frame, origin
-        )
-        held_out = problem.on(deck.held_out()) if period else None
+        descent = Descent(problem, self.optimizer or self._adam(problem, batches), frame, origin)
+        held_out = problem.on(_held_out(rows, deck, problem.block)) if period else None
         stops_early = held_out is not None or not problem.convex
 
         def epoch(state: _State) -> _State:
-            def step(batch: Array, carried: tuple) -> tuple:
-                offset, memory, summed = carried
-                own = descent._replace(problem=problem.on(deck.batch(state.epochs, batch)))
-                value, gradient = own.evaluate(offset)
-                move, memory = own.update(memory, offset, value, gradient)
-                return offset + move, memory, summed + value
+            def visit(carried: tuple, part: Resident) -> tuple:
+                def step(batch: Array, carried: tuple) -> tuple:
+                    offset, memory, summed = carried
+                    dealt = part.each(Deck.batch, deck, state.epochs, batch)
+                    own = descent._replace(problem=problem.on(dealt))
+                    value, gradient = own.evaluate(offset)
+                    move, memory = own.update(memory, offset, value, gradient)
+                    return offset + move, memory, summed + value
 
-            start = state.offset, state.memory, jnp.zeros(())
-            offset, memory, summed = jax.lax.fori_loop(0, deck.batches, step, start)
-            loss = score = summed / deck.batches
+                return jax.lax.fori_loop(0, _batches(part, size), step, carried)
+
+            offset, memory, summed = rows.scan(visit, (state.offset, state.memory, jnp.zeros(())))
+            loss = score = summed / batches
             if held_out is not None:
                 score = held_out.evaluate(descent.position(offset), False)[0] / problem.weight
-            if progress:
-                show_progress(state.epochs + 1, -loss * problem.weight, False)
-            return state.after(offset, memory, loss * problem.weight, score, held_out is not None)
+            state = state.after(offset, memory, loss * problem.weight, score, held_out is not None)
+            monitor.show(state.epochs, -loss * problem.weight, False)
+            monitor.keep("epochs", state)
+            return state
 
         def unfinished(state: _State) -> Bool[Array, ""]:
             waiting = (state.idle < self.patience) | (not stops_early)
@@ -92,17 +96,16 @@ class Minibatch(Iterative):
 
         offset = position - origin
         state = _State.first(offset, descent.initial_state(offset), self.epochs)
-        state = jax.lax.while_loop(unfinished, epoch, state)
+        state = jax.lax.while_loop(unfinished, epoch, monitor.resumed("epochs", state))
         position = descent.position(state.best)
         loss, gradient = problem.evaluate(position)
         converged = state.idle >= self.patience
         if held_out is not None:
-            converged &= held_out.rows.whole().lenient_weights.sum() > 0
+            converged &= held_out.rows.fold(_weight, block=problem.block) > 0
         elif problem.convex:
             gap = (_frame(problem, position).slope(gradient) ** 2).sum() / 2
             converged = gap <= (_NEAR_OPTIMUM if problem.smooth else 2e-3) * problem.scale(loss)
-        if progress:
-            show_progress(state.epochs, -loss, True)
+        monitor.show(state.epochs, -loss, True)
         losses = jnp.where(jnp.arange(1, self.epochs + 1) < state.epochs, state.losses, loss)
         approach, certified = (
             position - descent.position(state.halfway),
@@ -172,55 +175,20 @@ class _State(NamedTuple):
         )
 
 
-class _Deck(NamedTuple):
-    """Rows dealt into batches that each stand for all. One in each run of `period` is held out."""
-
-    rows: DeviceRows
-    seed: UInt[Array, ""]
-    size: int
-    period: int
-
-    @property
-    def batches(self) -> Any:
-        return -(-self._count // self.size)
-
-    def batch(self, epoch: Array, batch: Array) -> DeviceRows:
-        """Shuffle by a Feistel network on (batch, place), which needs no sort and no memory."""
-        seed = _mix(self.seed, epoch.astype(jnp.uint32))
-        batch, place = batch.astype(jnp.uint32), jnp.arange(self.size, dtype=jnp.uint32)
-        batches = jnp.asarray(self.batches).astype(jnp.uint32)
-        for turn in range(2):
-            batch = (batch + _mix(seed + 2 * turn, place) % batches) % batches
-            place = (place + _mix(seed + 2 * turn + 1, batch) % self.size) % self.size
-        rows = (batch * self.size + place).astype(jnp.int32)
-        if not self.period:
-            return self.rows.take(rows, 1.0 * self.batches)
-        trained = rows != self._held(rows // self.period)
-        return self.rows.take(rows, trained * (self.batches * self.period / (self.period - 1)))
-
-    def held_out(self) -> DeviceRows:
-        rows = self.rows.take(
-            self._held(jnp.arange(-(-len(self.rows.x) // self.period))), self.period
-        )
-        return (
-            rows if self.rows.size is None else rows._replace(size=-(-self._count // self.period))
-        )
-
-    @property
-    def _count(self) -> Any:
-        return len(self.rows.x) if self.rows.size is None else self.rows.size
-
-    def _held(self, runs: Int[Array, " n"]) -> Int[Array, " n"]:
-        return runs * self.period + (
-            _mix(~self.seed, runs.astype(jnp.uint32)) % self.period
-        ).astype(runs.dtype)
+def _batches(rows: Resident, size: int) -> Any:
+    return -(-rows.total // (size * rows.spread))
 
 
-def _mix(seed: UInt[Array, ""], values: UInt[Array, "..."]) -> UInt[Array, "..."]:
-    for factor in (0x9E3779B1, 0x85EBCA77):
-        values = (values + seed) * jnp.uint32(factor)
-        values ^= values >> 15
-    return values
+def _held_out(rows: Resident, deck: Deck, block: int) -> Resident:
+    """Of a stream keep a sample, or each epoch would take a second pass."""
+    held = rows.each(Deck.held_out, deck)
+    if not isinstance(held, StreamRows) or held.sparse:
+        return held
+    return held.thinned(by_weight, limit=0, count=_KEPT_HELD_OUT, block=block)
+
+
+def _weight(block: Block) -> Scalar:
+    return block.lenient_weights.sum()
 
 
 def _frame(problem: Problem, position: Position) -> Frame:

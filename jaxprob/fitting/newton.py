@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxprob.data.rows import DeviceRows
+from jaxprob.data.parted_rows import Resident
 from jaxprob.fitting.iterative import Converging, read_gap
 from jaxprob.fitting.loop import Iterate, Stepper
 from jaxprob.fitting.problem import Position, Problem, Scalar
@@ -76,7 +76,7 @@ class _Memory(NamedTuple):
 
 class _Newton(Stepper):
     problem: Problem
-    sample: DeviceRows
+    sample: Resident
 
     def start(self, position: Position) -> Iterate:
         """Make the first step a null one, so that the loss is compiled in only one place."""
@@ -103,10 +103,12 @@ class _Newton(Stepper):
         return jax.tree.map(lambda yes, no: jnp.where(accept, yes, no), taken, refused)
 
     def refresh(self, now: Iterate) -> Iterate:
-        def using(rows: DeviceRows) -> tuple[Array, Array]:
-            return self.problem.hessian(rows, now.position), jnp.int32(self._patience(len(rows.x)))
+        def using(rows: Resident) -> tuple[Array, Array]:
+            return self.problem.hessian(rows, now.position), jnp.int32(
+                self._patience(rows.capacity)
+            )
 
-        if len(self.sample.x) == self.problem.size.rows:
+        if self.sample.capacity == self.problem.size.rows:
             curvature, patience = using(self.sample)
         else:
             curvature, patience = jax.lax.cond(

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxprob.data.blocks import block_rows
-from jaxprob.data.rows import DeviceRows
+from jaxprob.data.parted_rows import Resident
 from jaxprob.fitting.costs import Size
 from jaxprob.numerics.module import Module
 from jaxprob.numerics.tracing import epsilon
@@ -27,7 +27,7 @@ class Frame(Protocol):
 class Problem(Module):
     """Minus the log posterior, as a function of a position. The null model ignores x."""
 
-    rows: DeviceRows
+    rows: Resident
     class_weights: Float[Array, " K"]
     null_position: Position
     null_loss: Scalar
@@ -59,15 +59,15 @@ class Problem(Module):
     def logits(self, position: Position, x: Float[Array, "n d"]) -> Float[Array, "K n"]: ...
 
     @abc.abstractmethod
-    def sample(self, count: int) -> DeviceRows:
+    def sample(self, count: int) -> Resident:
         """Return `count` weighted rows that stand for all, or else all."""
 
     @abc.abstractmethod
-    def hessian(self, rows: DeviceRows, position: Position) -> Float[Array, "P P"]:
+    def hessian(self, rows: Resident, position: Position) -> Float[Array, "P P"]:
         """Return the Hessian over some rows, with any negative curvature made positive."""
 
     @abc.abstractmethod
-    def frame(self, rows: DeviceRows, position: Position, dense: Bool[Array, ""] | bool) -> Frame:
+    def frame(self, rows: Resident, position: Position, dense: Bool[Array, ""] | bool) -> Frame:
         """Return a cheap whitening: a matrix for the columns if `dense`, else its diagonal."""
 
     @abc.abstractmethod
@@ -92,7 +92,7 @@ class Problem(Module):
     def block(self) -> int:
         return block_rows(self.size.columns + self.size.classes)
 
-    def on(self, rows: DeviceRows) -> Self:
+    def on(self, rows: Resident) -> Self:
         return self.replace(rows=rows)
 
     def arranged(self, position: Position) -> Any:

@@ -14,11 +14,13 @@ from jaxtyping import PRNGKeyArray
 
 from jaxprob.classifier import Classifier
 from jaxprob.conditional.feature_map import FeatureMap
-from jaxprob.data.boundary import Data, read, read_new
+from jaxprob.data.boundary import Data, read_new
 from jaxprob.data.columns import PATTERN, Declaration
-from jaxprob.data.labels import Labels
+from jaxprob.data.labels import REAL, Labels
+from jaxprob.data.matrix import declared_order
 from jaxprob.data.patterns import Patterns
 from jaxprob.data.schema import Schema
+from jaxprob.data.sources import read, read_parted
 from jaxprob.data.table import Categories
 from jaxprob.data.units import Units
 from jaxprob.generative.membership import Members
@@ -184,31 +186,44 @@ def read_training(
     weights: Any,
     prior: Priors | None = None,
     sparse: bool = True,
+    one_pass: bool = False,
 ) -> Data:
     """Read the data to which a recipe or a model is fitted, by a method that may be `sparse`."""
     generative = issubclass(kind_of(source), Mixture)
-    if y is None and (source.needs_labels if isinstance(source, Recipe) else not generative):
+    if not isinstance(source, Recipe):
+        data = read(
+            x, y, weights, source.schema, source.takes_sparse and (sparse or generative), True
+        )
+        _need_labels(data.y, not generative, generative)
+        return data
+    linear = sparse and not generative and source.columns is None and source.features is None
+
+    def read_whole(x: Any, y: Any, order: list[Any] | None, weights: Any = None) -> Data:
+        _need_labels(y, source.needs_labels, generative)
+        if generative or source.columns is not None:
+            return read_new(x, y, weights, source.classes, source.columns)
+        classes = source.classes or (Labels.declare(order) if source.ordered and order else None)
+        dropping = functools.partial(_dropped, prior, dict(source.options).get("intercept", True))
+        data = read_new(x, y, weights, classes, None, dropping, linear)
+        if source.ordered and not classes and not Categories(data.schema.labels.values).numeric:
+            raise ValueError(
+                f"The labels {data.schema.labels} have no order of their own. Declare it, lowest "
+                "first, with classes=, or make y an ordered categorical."
+            )
+        return data
+
+    def describe(x: Any, y: Any, order: list[Any] | None) -> Schema:
+        return read_whole(x, y, order).schema
+
+    real = source.classes == REAL
+    parted = read_parted(x, y, weights, source.columns, real, describe, linear, one_pass)
+    return parted or read_whole(x, y, declared_order(y) if source.ordered else None, weights)
+
+
+def _need_labels(y: Any, needed: bool, generative: bool) -> None:
+    if y is None and needed:
         remedy = " To find clusters, fit jp.gmm or jp.mixture." if generative else ""
         raise ValueError(f"y is missing: a classifier needs a label for each row of x.{remedy}")
-    if not isinstance(source, Recipe):
-        sparse = source.takes_sparse and (sparse or generative)
-        return read(x, y, weights, source.schema, sparse, fitting=True)
-    if generative or source.columns is not None:
-        return read_new(x, y, weights, source.classes, source.columns)
-    classes = source.classes
-    if source.ordered and classes is None and not isinstance(y, np.ndarray | jax.Array):
-        from jaxprob.data.frames import declared_order
-
-        classes = Labels.declare(order) if (order := declared_order(y)) else None
-    dropping = functools.partial(_dropped, prior, dict(source.options).get("intercept", True))
-    sparse = sparse and source.features is None
-    data = read_new(x, y, weights, classes, None, dropping, sparse)
-    if source.ordered and not classes and not Categories(data.schema.labels.values).numeric:
-        raise ValueError(
-            f"The labels {data.schema.labels} have no order of their own. Declare it, lowest "
-            "first, with classes=, or make y an ordered categorical."
-        )
-    return data
 
 
 def _dropped(prior: Priors | None, intercept: bool, place: int, levels: int) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from jaxprob.data.boundary import Data
-from jaxprob.data.labels import MISSING
+from jaxprob.data.table import name_column
 from jaxprob.generative.membership import Members
 from jaxprob.numerics.status import FitWarning, Status
 from jaxprob.numerics.tracing import is_traced
@@ -49,7 +49,7 @@ _CELLS_TO_COUNT = 2**20
 def refuse_unfit(data: Data, declared: bool) -> None:
     """Raise an error if there is nothing to learn from."""
     labels = data.schema.labels
-    if len(data.x) == 0:
+    if data.count == 0:
         raise ValueError("x has no rows. A fit needs at least one row of each class.")
     if isinstance(data.weights, np.ndarray) and not data.weights.any():
         raise ValueError("weights are all zero, which leaves no rows. Give some rows a weight.")
@@ -62,7 +62,7 @@ def refuse_unfit(data: Data, declared: bool) -> None:
         raise ValueError(
             f"y holds only one class, {labels}. A classifier needs rows of two or more."
         )
-    if labels.dtype.kind == "f" and len(labels) > max(_FEW_CLASSES, len(data.x) // 2):
+    if labels.dtype.kind == "f" and len(labels) > max(_FEW_CLASSES, data.count // 2):
         if any(label % 1 for label in labels.values):
             raise ValueError(
                 f"y holds {len(labels)} different numbers, so it looks continuous. Bin it into "
@@ -70,25 +70,29 @@ def refuse_unfit(data: Data, declared: bool) -> None:
             )
 
 
+def refuse_blank_columns(data: Data) -> None:
+    for column in np.flatnonzero(data.blank_columns()):
+        raise ValueError(
+            f"x has no value in {name_column(column, data.schema.names)}: all are missing (NaN or "
+            "None). Drop that column."
+        )
+
+
 def refuse_unfit_for_em(data: Data, members: Members | None) -> None:
     """Raise an error if there are fewer rows than components to place among them."""
-    labels, weights = data.schema.labels, data.known_weights
-    rows = len(data.x) if weights is None else np.count_nonzero(weights)
+    labels, rows = data.schema.labels, data.weighted_count()
     count = len(labels) if members is None else members.count
-    if data.y is not None and not is_traced(data.y):
-        codes = data.label_codes()
-        if (codes == MISSING).all():
+    if data.labelled and data.knows_labels:
+        *own, unlabelled = data.label_counts()
+        if unlabelled == rows:
             raise ValueError(
                 "y has no labels: all are missing (NaN or None). Leave y out, for jp.gmm."
             )
-        if members is not None and codes.min() >= 0:
-            found = zip(
-                labels.values, np.bincount(codes, minlength=len(labels)), members.sizes, strict=True
-            )
-            for label, own, size in found:
-                if 0 < own < size:
+        if members is not None and not unlabelled:
+            for label, found, size in zip(labels.values, own, members.sizes, strict=True):
+                if 0 < found < size:
                     raise ValueError(
-                        f"Class {label!r} has {own} rows, too few for its {size} components. "
+                        f"Class {label!r} has {found} rows, too few for its {size} components. "
                         "Lower per_class."
                     )
     if rows < count and (data.y is None or members is not None):
@@ -97,9 +101,14 @@ def refuse_unfit_for_em(data: Data, members: Members | None) -> None:
         )
 
 
-def report(code: Int[Array, ""], data: Data | None, model: Any = None) -> None:
+def report(code: Int[Array, ""], data: Data | None, model: Any = None, depth: int = 3) -> None:
     """Raise or warn as a status demands, unless it is traced."""
-    if is_traced(code) or (status := np.asarray(code).item()) == Status.OK:
+    if is_traced(code):
+        return
+    status = np.asarray(code).item()
+    if data is not None:
+        data.check_source()
+    if status == Status.OK:
         return
     if status == Status.BAD_INPUT:
         raise data.blame() if data else ValueError("The data hold NaN, or overflow. Check x.")
@@ -119,11 +128,11 @@ def report(code: Int[Array, ""], data: Data | None, model: Any = None) -> None:
     message = _WARNINGS[Status(status)]
     if status in (Status.EMPTY, Status.COLLAPSED) and data is not None:
         message = message.format(_distinct_rows(data, model.members.count))
-    warnings.warn(message, FitWarning, stacklevel=3)
+    warnings.warn(message, FitWarning, stacklevel=depth)
 
 
 def _distinct_rows(data: Data, components: int) -> str:
-    if data.sparse or data.x.size > _CELLS_TO_COUNT:
+    if type(data) is not Data or data.sparse or data.x.size > _CELLS_TO_COUNT:
         return ""
     x = np.asarray(data.x) if data.weights is None else np.asarray(data.x)[data.weights > 0]
     distinct = len(np.unique(np.nan_to_num(x), axis=0))
@@ -132,7 +141,7 @@ def _distinct_rows(data: Data, components: int) -> str:
 
 def _lightest_class(data: Data) -> str:
     labels = data.schema.labels
-    if data.y is None:
+    if data.y is None or type(data) is not Data:
         return ""
     positions = np.maximum(labels.encode(data.y).astype(int), 0)
     totals = np.bincount(positions, data.weights, len(labels))

@@ -4,21 +4,21 @@ import dataclasses
 import functools
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array
 
+from jaxprob.data.boundary import Data
 from jaxprob.data.rows import DeviceRows, Rows
 from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units
 from jaxprob.fitting.closed_form import conclude, solve
+from jaxprob.fitting.method import Info, Statistics
 from jaxprob.fitting.recipe import Recipe, Start, kind_of, members_of, read_training
 from jaxprob.fitting.report import report
 from jaxprob.generative.gaussian_estimates import without_floor
 from jaxprob.generative.mixture import Mixture, Tally
-from jaxprob.numerics.module import Module
 from jaxprob.numerics.moments import Moments
 from jaxprob.numerics.status import Status, worst
 from jaxprob.numerics.sums import all_finite, merge_trees
@@ -30,20 +30,9 @@ _TOLERABLE_ROUNDING = 2e-3
 _OTHER_KIND = "These statistics belong to another kind of model. Use one recipe for all."
 
 
-class Statistics(Module):
-    """Each class's weight, with its counts or its mean and centred scatter, before any prior."""
-
-    tally: Tally
-    units: Units
-    schema: Schema = eqx.field(static=True)
-
-    @property
-    def weights(self) -> Float[Array, " K"]:
-        """The total weight of each class."""
-        return self.tally.weights.total
-
-
-def statistics(source: Recipe | Mixture, x: Any, y: Any, *, weights: Any = None) -> Statistics:
+def statistics(
+    source: Recipe | Mixture, x: Any, y: Any = None, *, weights: Any = None
+) -> Statistics:
     """Summarise rows for a generative recipe or model.
 
     >>> recipe = jp.lda(classes=3)
@@ -53,7 +42,7 @@ def statistics(source: Recipe | Mixture, x: Any, y: Any, *, weights: Any = None)
     """
     _need_mixture(source)
     data = read_training(source, x, y, weights)
-    if y is None or members_of(source, data.schema.labels):
+    if not data.labelled or members_of(source, data.schema.labels):
         raise TypeError("Statistics need each row's component. Fit a mixture with jp.fit.")
     if data.schema.is_table or data.schema.has_kernels:
         raise TypeError(
@@ -61,11 +50,20 @@ def statistics(source: Recipe | Mixture, x: Any, y: Any, *, weights: Any = None)
         )
     if len(data.schema.labels) == 0:
         raise ValueError("y holds no label of a row with weight. Declare the recipe's classes=.")
-    units = data.choose_units()
-    tally, finite = data.rows(units).run(_collect, Start.of(source, None, units, data.schema))
+    found, finite = collect(source, data)
     if not is_traced(finite) and not np.asarray(finite):
         raise data.blame()
-    return Statistics(tally, units, data.schema)
+    return found
+
+
+def collect(
+    source: Recipe | Mixture, data: Data, complete: bool = False
+) -> tuple[Statistics, Array]:
+    """Tell too whether the sums are finite. If the rows seem `complete`, a gap makes them NaN."""
+    units = data.choose_units()
+    start = Start.of(source, None, units, data.schema)
+    tally, finite = data.rows(units).run(_collect_complete if complete else _collect, start)
+    return Statistics(tally, units, data.schema), finite
 
 
 def merge(first: Statistics, *others: Statistics) -> Statistics:
@@ -74,7 +72,7 @@ def merge(first: Statistics, *others: Statistics) -> Statistics:
         if not isinstance(each, Statistics):
             raise TypeError(f"merge takes results of jp.statistics, not {type(each).__name__}.")
         _need_same(first.schema, each.schema)
-    return functools.reduce(_merge, others, first)
+    return functools.reduce(merge_statistics, others, first)
 
 
 def from_statistics(
@@ -92,18 +90,33 @@ def from_statistics(
             declared and not declared.allows(schema.kinds)
         ):
             raise ValueError(_OTHER_KIND)
-    model, status = _estimate(Start.of(source, prior, statistics.units, schema), statistics.tally)
-    report(status, None)
+    model, info = estimate(source, statistics, prior)
+    report(info.status, None)
     return model
 
 
-def _collect(rows: Rows, start: Start) -> tuple[Tally, Array]:
-    tally = start.model().collect(rows)
-    return tally, all_finite(tally)
+def estimate(
+    source: Recipe | Mixture, statistics: Statistics, prior: Priors | None
+) -> tuple[Mixture, Info]:
+    return _estimate(Start.of(source, prior, statistics.units, statistics.schema), statistics.tally)
+
+
+def _collect(rows: Rows, start: Start, complete: bool = False) -> tuple[Tally, Array]:
+    model = start.model()
+    return _with_verdict(model, model.collect(rows, complete))
+
+
+def _collect_complete(rows: Rows, start: Start) -> tuple[Tally, Array]:
+    return _collect(rows, start, True)
 
 
 @jax.jit
-def _merge(left: Statistics, right: Statistics) -> Statistics:
+def _with_verdict(model: Mixture, tally: Tally) -> tuple[Tally, Array]:
+    return Statistics.of(model, tally).tally, all_finite(tally)
+
+
+@jax.jit
+def merge_statistics(left: Statistics, right: Statistics) -> Statistics:
     _need_form(left.tally, right.tally)
     # The heavier side's units suit most of the rows.
     heavier = left.weights.sum() >= right.weights.sum()
@@ -125,14 +138,15 @@ def _in_units(statistics: Statistics, units: Units) -> Tally:
 
 
 @jax.jit
-def _estimate(start: Start, tally: Tally) -> tuple[Mixture, Int[Array, ""]]:
+def _estimate(start: Start, tally: Tally) -> tuple[Mixture, Info]:
     model = start.model()
     any_rows = DeviceRows(jnp.zeros((1, model.schema.columns)))
     _need_form(tally, jax.eval_shape(model.collect, any_rows))
     found, weights = solve(model.replace(prior=without_floor(model.prior)), tally)
     imprecise = found.rounding is not None and found.rounding > _TOLERABLE_ROUNDING
     model, info = conclude(found, weights)
-    return model, worst(info.status, Status.IMPRECISE.when(imprecise))
+    status = worst(info.status, Status.IMPRECISE.when(imprecise))
+    return model, Info.of_one_step(status, info.objective).keeping(model, tally)
 
 
 def _need_mixture(source: Recipe | Mixture) -> None:

@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxprob.classifier import Estimate
 from jaxprob.data.blocks import Block
-from jaxprob.data.rows import DeviceRows
+from jaxprob.data.parted_rows import Resident
 from jaxprob.generative.family import Expectation
 from jaxprob.generative.membership import Members
 from jaxprob.generative.mixture import Mixture, Tally
@@ -21,25 +21,29 @@ _DEAD = 1e-12
 
 
 class Step(NamedTuple):
-    """The objective and the components' weights under one model, and the next model."""
+    """The objective and the summary of the rows under one model, and the next model."""
 
     objective: Float[Array, ""]
-    weights: Float[Array, " C"]
+    tally: Tally
     found: Estimate
 
+    @property
+    def weights(self) -> Float[Array, " C"]:
+        return self.tally.weights.total
 
-def take_step(model: Mixture, rows: DeviceRows, gaps: int, trust: ArrayLike = 1.0) -> Step:
+
+def take_step(model: Mixture, rows: Resident, gaps: int, trust: ArrayLike = 1.0) -> Step:
     """Rows lack up to `gaps` cells. `trust` multiplies the weights of those with no label."""
-    value, tally = _expect(model, rows, gaps, trust)
+    value, tally = expect(model, rows, gaps, trust)
     weights = tally.weights.total
     alive = jnp.where(weights < _DEAD * weights.sum(), 0, weights)
     found = model.components.maximise(tally.components, model.prior, model.scale)
-    return Step(value + model.fixed_prior(weights), weights, model.with_estimate(found, alive))
+    return Step(value + model.fixed_prior(weights), tally, model.with_estimate(found, alive))
 
 
-def _expect(model: Mixture, rows: DeviceRows, gaps: int, trust: ArrayLike) -> tuple[Array, Tally]:
+def expect(model: Mixture, rows: Resident, gaps: int, trust: ArrayLike) -> tuple[Array, Tally]:
     levels = model.component_logs() + model.row_prior()
-    *faster, surest = model.components.expectations(model.scale, gaps, len(rows.x))
+    *faster, surest = model.components.expectations(model.scale, gaps, rows.capacity)
 
     def attempt(way: Expectation) -> tuple[Any, Bool[Array, ""]]:
         value, tally = rows.fold(_share_out, way, model.members, levels, trust, block=way.block)
@@ -49,7 +53,7 @@ def _expect(model: Mixture, rows: DeviceRows, gaps: int, trust: ArrayLike) -> tu
     if not faster:
         return attempt(surest)[0]
     complete = jnp.array(gaps == 0) | (
-        gaps > model.schema.columns and ~jnp.isnan(rows.whole().x).any()
+        gaps > model.schema.columns and rows.fold(_count_gaps, block=model.scoring_block) == 0
     )
     state = jax.tree.map(jnp.zeros_like, jax.eval_shape(attempt, surest))
     for way in (*faster, surest):
@@ -58,6 +62,10 @@ def _expect(model: Mixture, rows: DeviceRows, gaps: int, trust: ArrayLike) -> tu
             wanted &= ~any_in_batch(~jnp.asarray(way.suits(complete)))
         state = jax.lax.cond(wanted, functools.partial(attempt, way), lambda state=state: state)
     return state[0]
+
+
+def _count_gaps(block: Block) -> Array:
+    return jnp.isnan(block.x).any().astype(int)
 
 
 def _share_out(

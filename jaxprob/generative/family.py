@@ -123,6 +123,10 @@ class Family(Module):
         """Return the most probable components, given the summary of an `Expectation`."""
         return self.estimate(summary, prior, scale)
 
+    def unframed(self, summary: Any) -> Any:
+        """Turn the summary of an `Expectation` into one that holds for any components."""
+        return summary
+
     def started(self, block: Block, prior: Priors, scale: Scale) -> Self:
         """Return a start for EM, given a rough assignment of rows to components."""
         raise NotImplementedError

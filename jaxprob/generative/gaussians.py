@@ -17,8 +17,16 @@ from jaxprob.generative.gaussian_expectations import expectations
 from jaxprob.generative.gaussian_gaps import Marginalised, Whitened, apply
 from jaxprob.generative.gaussian_scorers import Anchored, Quadratic, discriminants, tied_scorer
 from jaxprob.numerics.groups import group_apply, lookup
-from jaxprob.numerics.linalg import diagonal, invert_lower, lower_factor, matmul, unit_lower
+from jaxprob.numerics.linalg import (
+    diagonal,
+    invert_lower,
+    lower_factor,
+    matmul,
+    transform,
+    unit_lower,
+)
 from jaxprob.numerics.moments import RELATIVE_FLOOR, Form, Moments
+from jaxprob.numerics.sums import Sum
 from jaxprob.priors import AnyPrior, Floor, Priors, Shrinkage
 
 MAX_COVARIANCE_ENTRIES = 2**27
@@ -115,6 +123,15 @@ class Gaussians(Family):
 
     def maximise(self, summary: Moments, prior: Priors, scale: Scale) -> Estimate:
         return self.estimate(summary, prior, scale, whitened=self.form != "diag")
+
+    def unframed(self, summary: Moments) -> Moments:
+        if self.form == "diag":
+            return summary
+        colouring = invert_lower(self.whitening())
+        means = Sum(self.means, matmul(colouring, summary.mean.total[..., None])[..., 0])
+        return summary.replace(
+            mean=means, scatter=Sum.of(transform(colouring, summary.scatter.total))
+        )
 
     def survey(self, block: Block) -> Moments:
         return Moments.collect(block.x, block.y, block.weights, len(self.means), "diag", True)

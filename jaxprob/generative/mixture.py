@@ -20,6 +20,7 @@ from jaxprob.classifier import (
     log_probabilities,
     probabilities,
 )
+from jaxprob.data.batches import streaming
 from jaxprob.data.blocks import Block
 from jaxprob.data.boundary import Data
 from jaxprob.data.labels import Labels
@@ -145,18 +146,22 @@ class Mixture(Classifier):
         logs = self.on_codes().query(jnp.transpose, self.components.scorer(), cells)
         return jnp.exp(logs).reshape(*rows.shape[:-1], -1)
 
+    @streaming
     def log_prob(self, x: Any) -> Float[Array, " n"]:
         """Return log p(x) for each row. Low values mark outliers."""
         return self.query(log_marginal, self.joint(), x)
 
+    @streaming
     def responsibilities(self, x: Any) -> Float[Array, "n C"]:
         """Return the probability that each component gave each row."""
         return self.query(probabilities, self.posterior().replace(members=None), x)
 
+    @streaming
     def clusters(self, x: Any) -> Int[Array, " n"]:
         """Return the position of each row's most probable component."""
         return self.query(best_class, self.posterior().replace(members=None), x)
 
+    @streaming
     def contributions(self, x: Any, reference: Any = None) -> Array:
         """Return each cell's term in naive Bayes' log odds against a class, by default the first.
 
@@ -218,6 +223,7 @@ class Mixture(Classifier):
         shares = self.share_logits[index, None, : len(own)]
         return model.replace(share_logits=shares, sizes=(len(own),))
 
+    @streaming
     def project(self, x: Any, rank: int | None = None) -> Float[Array, "n rank"]:
         """Return LDA's discriminant coordinates: the first `rank`, or all min(K - 1, d)."""
         self.refuse_batch()

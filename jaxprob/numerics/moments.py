@@ -102,6 +102,9 @@ class Moments(Summary):
         scatter = self.scatter.merge(Sum(other.scatter.rounded, other.scatter.error + between))
         return Moments(weight, base.merge(Sum.of(share * gap)), scatter)
 
+    def faded(self, factor: Array) -> "Moments":
+        return self.replace(weight=self.weight.faded(factor), scatter=self.scatter.faded(factor))
+
     def mapped(self, stretch: Float[Array, " d"], shift: Float[Array, " d"]) -> "Moments":
         """Return the moments of x · stretch + shift."""
         mean = jax.tree.map(lambda part: part * stretch, self.mean)

@@ -19,6 +19,10 @@ class Summary(Module):
     def merge(self, other: Any) -> "Summary":
         """Summarise the rows of both. All-zero leaves stand for no rows."""
 
+    def faded(self, factor: Any) -> "Summary":
+        """Summarise the same rows, with their weights multiplied by `factor`."""
+        return jax.tree.map(lambda leaf: leaf * factor, self)
+
 
 def merge_trees(left: T, right: T) -> T:
     """Combine two pytrees of summaries: each `Summary` merges, and arrays add."""
@@ -26,6 +30,15 @@ def merge_trees(left: T, right: T) -> T:
         lambda a, b: a.merge(b) if isinstance(a, Summary) else a + b,
         left,
         right,
+        is_leaf=lambda node: isinstance(node, Summary),
+    )
+
+
+@jax.jit
+def faded(summary: T, factor: Any) -> T:
+    return jax.tree.map(
+        lambda node: node.faded(factor) if isinstance(node, Summary) else node * factor,
+        summary,
         is_leaf=lambda node: isinstance(node, Summary),
     )
 

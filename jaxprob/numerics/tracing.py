@@ -77,3 +77,16 @@ def with_short_loops(function: Callable[..., T]) -> Callable[..., T]:
     wrapped = jax.custom_jvp(lambda *arrays: function(short, *arrays))
     wrapped.defjvp(functools.partial(jax.jvp, functools.partial(function, fixed)))
     return wrapped
+
+
+def on_host(array: Any) -> np.ndarray:
+    """Return an array's values or, if other processes hold some of its rows, this one's."""
+    if not isinstance(array, jax.Array) or array.is_fully_addressable or array.is_fully_replicated:
+        return np.asarray(array)
+    return np.concatenate([np.asarray(part) for part in own_shards(array).values()])
+
+
+def own_shards(array: jax.Array) -> dict[int, jax.Array]:
+    """Return this process's runs of rows, in order, by their first row."""
+    shards = {each.index[0].start or 0: each.data for each in array.addressable_shards}
+    return dict(sorted(shards.items()))

@@ -3,8 +3,6 @@
 import hashlib
 import json
 import os
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import equinox as eqx
@@ -12,6 +10,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from jaxprob.data.files import replace_file
 from jaxprob.fitting.recipe import Recipe
 from jaxprob.storage.description import NeedsTemplateError, Reader, Writer
 
@@ -32,18 +31,11 @@ def save(path: str | os.PathLike, model: Any) -> None:
             f"Call save(path, model), not save({type(path).__name__}, {type(model).__name__}). "
             "jp.fit returns (model, info)."
         )
-    writer, target = Writer(), Path(path).resolve()
+    writer = Writer()
     description = json.dumps({"version": FORMAT_VERSION, "model": writer.describe(model)})
     metadata = {"jaxprob": description, "sha256": _digest(description, writer.arrays)}
     tensors = {str(index): array for index, array in enumerate(writer.arrays)}
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"There is no folder {target.parent} to save the model in.")
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving") as folder:
-        with open(draft := Path(folder, "model"), "wb") as file:
-            file.write(safetensors.numpy.save(tensors, metadata))
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
+    replace_file(path, safetensors.numpy.save(tensors, metadata))
 
 
 def load(path: str | os.PathLike, *, like: Any = None) -> Any:
