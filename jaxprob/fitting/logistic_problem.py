@@ -15,6 +15,7 @@ from jaxprob.fitting import curvature
 from jaxprob.fitting.coordinates import Classes, Columns, Coordinates
 from jaxprob.fitting.costs import Size
 from jaxprob.fitting.problem import Frame, Position, Problem, Scalar
+from jaxprob.numerics.linalg import matmul
 from jaxprob.numerics.moments import Moments
 from jaxprob.numerics.safe import floored_log
 from jaxprob.numerics.sums import Sum
@@ -84,9 +85,8 @@ class LogisticProblem(Problem):
 
     def certified_gap(self, gradient: Position) -> Scalar:
         columns, classes = self.coordinates
-        outputs = jnp.zeros((len(classes.gauge), gradient.shape[1]))
-        to_outputs = jax.vjp(lambda each: classes.relative(self.link.logits(each)), outputs)[1]
-        return columns.certified_gap(to_outputs(gradient)[0], self.precisions)
+        to_relative = classes.relative(self.link.logits(jnp.eye(len(classes.gauge))))
+        return columns.certified_gap(matmul(to_relative.T, gradient), self.precisions)
 
 
 def _evaluate(function: Linear, link: Link, centre: Array, block: Block) -> tuple[Sum, Linear]:

@@ -98,7 +98,7 @@ class _Newton(Stepper):
         new = _Memory(gradient, old.corrected(gradient), jnp.ones(()), old.due)
         stale = (steps >= old.due) | (new.gap <= self.problem.tolerances(loss)[0])
         taken = Iterate(position, loss, jnp.where(stale, now.gap, new.gap), steps, stale, new)
-        shorter = jnp.clip(jnp.nan_to_num(before / (before - after)), 0.02, 0.5) * old.length
+        shorter = _retreat(loss - now.loss, before, after, noise) * old.length
         refused = now._replace(steps=steps, memory=old._replace(length=shorter))
         return jax.tree.map(lambda yes, no: jnp.where(accept, yes, no), taken, refused)
 
@@ -126,8 +126,9 @@ class _Newton(Stepper):
         return now.memory.gradient.reshape(now.position.shape)
 
     def finish(self, now: Iterate, converged: Bool[Array, ""]) -> Iterate:
-        """Take the last step too, which is so short that it needs no check."""
-        memory = now.memory._replace(length=jnp.where(converged, now.memory.length, 0))
+        """Take the last step too, if it is so short that it needs no check."""
+        short = converged & (now.gap <= self.problem.tolerances(now.loss)[0])
+        memory = now.memory._replace(length=jnp.where(short, now.memory.length, 0))
         position = now.position + memory.step.reshape(now.position.shape)
         return now._replace(position=position, loss=now.loss - memory.length * now.gap)
 
@@ -136,3 +137,13 @@ class _Newton(Stepper):
         size = self.problem.size
 
         return min(max(round(size._replace(rows=rows).hessian / size.gradient), 3), 10)
+
+
+def _retreat(rise: Scalar, before: Scalar, after: Scalar, noise: Scalar) -> Scalar:
+    """Return the share of a step at which the loss is least, from its slopes at both ends.
+
+    The loss is taken to run straight and then to bend, as it does where a row enters a margin.
+    """
+    straight = (2 * (rise - after) / (before - after) - 1).clip(0, 0.9) * (after > 20 * noise)
+    bent = jnp.clip(jnp.nan_to_num(before / (before - after)), 0.02, 0.5)
+    return bent + jnp.nan_to_num(straight) * (1 - bent)

@@ -21,7 +21,9 @@ def is_separated(problem: Problem, outcome: Outcome) -> Bool[Array, ""]:
 
 def _probe(problem: Problem, outcome: Outcome) -> Bool[Array, ""]:
     position, way = outcome.position, outcome.approach
-    wrong, moved = problem.rows.fold(_count, problem, position, way, block=problem.block)
+    wrong, moved = problem.rows.fold(
+        _count, problem.replace(rows=None), position, way, block=problem.block
+    )
     # Past a minimum the loss rises about as steeply as it fell. Under separation it stays flat.
     behind, ahead = jax.lax.map(
         lambda sign: (problem.evaluate(position + sign * way)[1] * way).sum(), jnp.array([-1, 1])

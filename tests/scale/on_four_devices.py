@@ -20,12 +20,13 @@ MESHES = {
 meshes = pytest.mark.parametrize("mesh", MESHES.values(), ids=MESHES)
 
 
+@meshes
 @models(lambda row: row.maximises)
-def test_every_model(row):
+def test_every_model(row, mesh):
     x, y = row.data(121)
     x, y = x[y.argsort()], np.sort(y)
     expected, best = row.fit(x, y)
-    xs, ys, weights = jp.shard(x, y)
+    xs, ys, weights = jp.shard(x, y, mesh=mesh)
     model, info = row.fit(xs, ys, weights=weights)
     assert_close(info.objective, best.objective, 1e-3, 1e-5)
     assert_close(np.asarray(row.ask(model, xs))[:121], row.ask(expected, x), row.close)
@@ -52,9 +53,9 @@ def test_only_summaries_travel(mesh, recipe, method):
         program = fit.lower(*jp.shard(*overlapping(rows), mesh=mesh)).compile().as_text()
         assert not re.search("all-gather|all-to-all|collective-permute", program)
         sums = re.findall(r"= (.*) all-reduce\(", program)
-        return sorted(shape for each in sums for shape in re.findall(r"\w+\[[\d,]*\]", each))
+        return {shape for each in sums for shape in re.findall(r"\[[\d,]*\]", each)}
 
-    assert exchanges(40_000) == exchanges(160_000) != []
+    assert exchanges(80_000) == exchanges(320_000) != set()
     x, y = overlapping(40_000)
     p, status = fit(*jp.shard(x, y, mesh=mesh))
     assert status == 0

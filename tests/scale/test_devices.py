@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 ON_CPUS = os.environ | {"JAX_PLATFORMS": "cpu"}
 
 
-@pytest.mark.parametrize("selection", ["every_model", "not every_model"])
+@pytest.mark.parametrize("selection", ["auto", "not auto"])
 def test_four_devices(selection):
     command = [
         sys.executable,
