@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import matplotlib
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -9,6 +10,7 @@ from sklearn.datasets import load_iris
 
 import jaxprob as jp
 
+matplotlib.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

@@ -1,5 +1,8 @@
 """Probabilistic classifiers and density models in JAX."""
 
+import importlib
+from types import ModuleType
+
 from jaxprob import features
 from jaxprob.analysis.conversion import to_linear
 from jaxprob.analysis.criteria import aic, bic
@@ -36,6 +39,7 @@ from jaxprob.fitting.newton import Newton
 from jaxprob.fitting.online import Online
 from jaxprob.fitting.recipe import Recipe
 from jaxprob.fitting.statistics import from_statistics, merge, statistics
+from jaxprob.generative.custom import Components
 from jaxprob.generative.mixture import Mixture
 from jaxprob.numerics.status import FitWarning, Status
 from jaxprob.objectives import log_likelihood, log_posterior, partition
@@ -49,7 +53,7 @@ from jaxprob.recipes.conditional import (
     ridge,
     svm,
 )
-from jaxprob.recipes.densities import gmm, kde, mixture
+from jaxprob.recipes.densities import custom, gmm, kde, mixture
 from jaxprob.recipes.generative import full_bayes, kde_classifier, lda, mda, naive_bayes, qda
 from jaxprob.storage.files import load, save
 
@@ -64,6 +68,7 @@ __all__ = [
     "Binomial",
     "Categorical",
     "ClosedForm",
+    "Components",
     "Conditional",
     "Dirichlet",
     "FitWarning",
@@ -90,6 +95,7 @@ __all__ = [
     "conditional_table",
     "conjugate_gradient",
     "cross_validate",
+    "custom",
     "decide",
     "em_step",
     "features",
@@ -127,3 +133,10 @@ __all__ = [
     "svm",
     "to_linear",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import an optional edge only when it is asked for."""
+    if name in ("plot", "sklearn"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

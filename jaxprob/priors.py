@@ -19,6 +19,10 @@ Target = Literal["pooled", "diagonal", "spherical"]
 class Prior(Module):
     """A prior on some parts of a model. It replaces the default on those parts alone."""
 
+    def __repr__(self) -> str:
+        known = all(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(self))
+        return describe(self) if known else super().__repr__()
+
 
 AnyPrior = Prior | Conjugate
 Priors = AnyPrior | tuple[AnyPrior, ...]

@@ -25,6 +25,8 @@ from jaxprob.generative.mixture import Mixture
 from jaxprob.recipes.conditional import logistic, ridge
 from jaxprob.recipes.densities import gmm
 
+__all__ = ["Classifier", "Density", "Regressor"]
+
 _ARRAYS: dict[str, Any] = {"accept_sparse": "csr", "dtype": None, "ensure_all_finite": False}
 
 

@@ -109,21 +109,30 @@ def _infer(model: Conditional, rows: Resident) -> _Found:
     return _Found(
         estimates,
         jnp.where(unknown, jnp.inf, errors),
-        _collinear(inner, rows),
+        _collinear(inner, rows, _references(model)),
         (inner.precisions() > 0).any(),
         (pull**2).sum() / 2,
     )
 
 
-def _collinear(model: Conditional, rows: Resident) -> Bool[Array, " d"]:
+def _references(model: Conditional) -> np.ndarray:
+    """Mark the first indicator of each factor that has them all, and so adds up to a constant."""
+    marks, start = np.zeros(model.inner.schema.columns, bool), 0
+    for factor in model.schema.factors if model.features is None else ():
+        marks[factor.column + start] = factor.dropped == 0 and factor.width > 1
+        start += factor.width - 1
+    return marks
+
+
+def _collinear(model: Conditional, rows: Resident, ignored: np.ndarray) -> Bool[Array, " d"]:
     """Tell which columns are combinations of others and, if there is one, of the intercept."""
     moments = rows.fold(_moments, block=block_rows(model.schema.columns))
     products = moments.scatter.total[0]
     if model.linear.bias is None:
         means = moments.mean.total[0] + model.units.offset
         products += moments.weight.total.sum() * means[:, None] * means
-    values, vectors, scales = _spectrum(products)
-    return (scales == 0) | (jnp.abs(vectors * (values < _flatness())).max(1) > 0.01)
+    values, vectors, scales = _spectrum(products * ~(ignored | ignored[:, None]))
+    return ~ignored & ((scales == 0) | (jnp.abs(vectors * (values < _flatness())).max(1) > 0.01))
 
 
 def _spectrum(matrix: Float[Array, "P P"]) -> tuple[Array, Array, Array]:

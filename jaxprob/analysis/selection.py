@@ -19,6 +19,7 @@ from jaxprob.fitting.recipe import Recipe
 from jaxprob.numerics.status import FitWarning, Status
 from jaxprob.priors import L2
 
+_NAMES = {"loss": "held-out loss", "aic": "AIC", "bic": "BIC"}
 _CRITERIA = {"aic": aic, "bic": bic}
 # A likelihood with no maximum says nothing of a model.
 _UNSOUND = Status.SINGULAR, Status.COLLAPSED, Status.EMPTY, Status.SEPARATED
@@ -36,6 +37,7 @@ class Selection(NamedTuple):
     recipe: Recipe
     prior: Any
     info: Any
+    criterion: str
 
     @property
     def chosen(self) -> Any:
@@ -90,6 +92,11 @@ def select(
         candidates, results = _descend(lambda settings: score(*_pair(recipes(**settings))), start)
     else:
         candidates = _grid(recipes, priors, start)
+        if by != "loss" and len({recipe.kind for recipe, _ in candidates}) > 1:
+            raise ValueError(
+                f"A generative model's {_NAMES[by]} is of p(x, y), and a conditional one's of "
+                "p(y | x), so they cannot be compared. Select by='loss'."
+            )
         with warnings.catch_warnings(action="ignore", category=FitWarning):  # the best is refitted
             if by == "loss" and loss is None and _is_short_path(recipes, candidates, x):
                 path = jax.tree.map(lambda *leaves: np.stack(leaves), *(p for _, p in candidates))
@@ -101,10 +108,14 @@ def select(
     unsound = np.array([np.isin(status, _UNSOUND).any() for _, status in results]) & (by != "loss")
     scores = np.where(np.isnan(scores) | (unsound & ~unsound.all()), np.inf, scores)
     best = int(scores.argmin())
+    if unsound.any() and not unsound.all():
+        passed = ", ".join(repr(candidates[index][0]) for index in np.flatnonzero(unsound))
+        message = f"These fits collapsed or separated, so they were passed over: {passed}."
+        warnings.warn(message, FitWarning, stacklevel=2)
     chosen: Any = candidates[best]
     recipe, prior = _pair(recipes(**chosen)) if callable(recipes) else chosen
     model, info = fit(recipe, x, y, prior=prior, **options)
-    return model, Selection(candidates, scores, best, recipe, prior, info)
+    return model, Selection(candidates, scores, best, recipe, prior, info, _NAMES[by])
 
 
 def _grid(recipes: Any, priors: Any, start: Any) -> list[Any]:

@@ -24,7 +24,10 @@ Loss = Callable[[Any, Any, Any, Any], Any]
 
 
 class Validation(NamedTuple):
-    """Each fold's mean held-out loss, its total weight and its fit's status; each row's fold."""
+    """Each fold's mean held-out loss, its total weight and its fit's status; each row's fold.
+
+    If weights repeat rows, `folds` holds each fold's share of each row instead.
+    """
 
     losses: Any
     weights: Any
@@ -89,6 +92,12 @@ class Folds(NamedTuple):
         recipe, dealt = _declared(recipe, data), np.ndim(folds) == 0
         assigned = _deal(data, folds, key) if dealt else _read_folds(folds, len(data.x))
         count = int(folds if dealt else assigned.max() + 1)
+        if dealt and _are_counts(data.known_weights) and not is_traced(key):
+            seed = 0 if key is None else np.asarray(jax.random.key_data(key))
+            repeats = data.weights.astype(np.int64)
+            assigned = np.random.default_rng(seed).multinomial(
+                repeats, [1 / count] * count
+            ).T / np.maximum(repeats, 1)
         return cls(recipe, x, table, data, assigned, count, key)
 
     def validate(
@@ -103,9 +112,14 @@ class Folds(NamedTuple):
             scored = weights * (data.schema.labels.encode(data.y) != MISSING)
 
         def hold_out(fold: Any) -> tuple:
-            held = scored * (self.assigned == fold)
+            share = (
+                self.assigned == fold
+                if self.assigned.ndim == 1
+                else xp.asarray(self.assigned)[fold]
+            )
+            held = scored * share
             options = {
-                "weights": weights * (self.assigned != fold),
+                "weights": weights * (1 - share),
                 "method": method,
                 "key": self.key,
             }
@@ -133,6 +147,11 @@ def _declared(recipe: Recipe, data: Data) -> Recipe:
         data.allows_hidden = data.allows_gaps = True  # the fits themselves judge what is missing
         refuse_unfit(data, declared=False)
     return dataclasses.replace(recipe, classes=data.schema.labels)
+
+
+def _are_counts(weights: np.ndarray | None) -> bool:
+    """Tell whether some rows are repeats, each of which must get a fold of its own."""
+    return weights is not None and weights.max() > 1 and not (weights % 1).any()
 
 
 def _default_loss(model: Any, x: Any, y: Any, weights: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxprob.data import checks
 from jaxprob.data.blocks import power_of_two
-from jaxprob.data.columns import SPHERICAL, Declaration, recode
+from jaxprob.data.columns import CUSTOM, SPHERICAL, Declaration, recode
 from jaxprob.data.compressed import Compressed
 from jaxprob.data.host_rows import HostRows
 from jaxprob.data.labels import MISSING, Labels, as_label_array
@@ -198,6 +198,8 @@ class Data:
     def blame(self) -> ValueError:
         """Return or raise the error that explains a NaN result."""
         self.check_values()
+        if CUSTOM in self.schema.kinds:
+            return ValueError("x has a row outside the components' support, or they gave NaN.")
         return ValueError(checks.describe_overflow(self.x, self.weights, self.schema.shown_names))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxprob.data.columns import JOINT_KDE, PATTERN, Group
+from jaxprob.data.columns import CUSTOM, JOINT_KDE, PATTERN, Group
 from jaxprob.data.compressed import Compressed
 from jaxprob.data.labels import UNKNOWN, Labels, is_missing
 from jaxprob.data.schema import Schema
@@ -59,7 +59,7 @@ def _faults(x: np.ndarray, group: Group, fitting: bool) -> Iterator[tuple[np.nda
     """Yield the cells that have each fault, with its name and its remedy."""
     kind, present = group.kind, ~np.isnan(x)
     yield np.isinf(x), "an infinite value", "Replace it, or drop the row."
-    if kind in ("complete", PATTERN) or (kind == JOINT_KDE and fitting):
+    if kind in ("complete", CUSTOM, PATTERN) or (kind == JOINT_KDE and fitting):
         remedy = "Drop the row, or fill it in with jp.impute. jp.fit of naive_bayes(), lda() or "
         yield ~present, "NaN (a missing value)", f"{remedy}qda() takes missing cells as they are."
     if kind == "bernoulli":

@@ -18,6 +18,8 @@ SPHERICAL, JOINT_KDE = "spherical", "joint kde"
 CONTINUOUS = ("gaussian", "kde", SPHERICAL, JOINT_KDE)
 # The kind of all the columns of a table, which are categorical and never missing.
 PATTERN = "pattern"
+# The kind of the columns of a user's own components.
+CUSTOM = "custom"
 MAX_LEVELS = 2**24
 _SHORT_RANGE = 32
 _SCAN_CELLS = 2**18

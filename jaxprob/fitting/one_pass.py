@@ -35,7 +35,7 @@ def has_statistics(source: Any) -> bool:
     if not issubclass(kind_of(source), Mixture) or not has_fixed_size(source):
         return False
     if isinstance(source, Recipe):
-        return source.needs_labels and not dict(source.options)["per_class"]
+        return source.needs_labels and not dict(source.options).get("per_class")
     return not source.sizes
 
 

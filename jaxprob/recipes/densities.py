@@ -3,10 +3,15 @@
 import dataclasses
 from typing import Any
 
-from jaxprob.data.columns import JOINT_KDE, Declaration
+from jaxprob.data.columns import CUSTOM, JOINT_KDE, Declaration
 from jaxprob.data.labels import Labels
+from jaxprob.data.schema import Schema
+from jaxprob.data.units import Units
 from jaxprob.fitting.recipe import Recipe, recipe
-from jaxprob.recipes.arguments import Columns, read_columns, read_count
+from jaxprob.generative.building import blank_mixture
+from jaxprob.generative.custom import Components
+from jaxprob.generative.mixture import Mixture
+from jaxprob.recipes.arguments import Classes, Columns, read_classes, read_columns, read_count
 from jaxprob.recipes.mixture_recipe import gaussian_columns, mixture_recipe, read_smoothing
 
 
@@ -50,6 +55,22 @@ def kde(bandwidth: Any = "scott", kernel: str = "gaussian") -> Recipe:
     if smoothing[0].rule == "classify":
         raise ValueError("bandwidth='classify' needs labels. Use 'loo', or kde_classifier.")
     return _unlabelled(1, "diag", Declaration(JOINT_KDE), smoothing=smoothing)
+
+
+@recipe
+def custom(
+    components: type[Components], k: int | None = None, *, classes: Classes = None
+) -> Recipe:
+    """A classifier with one of your own `Components` for each class, or a mixture of k of them."""
+    if not (isinstance(components, type) and issubclass(components, Components)):
+        raise TypeError(f"components must be a subclass of jp.Components, not {components!r}.")
+    labels = read_classes(classes) if k is None else Labels.positions(read_count(k, "k"))
+    options = (("components", components),)
+    return Recipe(Mixture, _build_custom, labels, options, None, Declaration(CUSTOM), k is None)
+
+
+def _build_custom(schema: Schema, units: Units, _: None, components: type[Components]) -> Mixture:
+    return blank_mixture(schema, units, components.blank(len(schema.labels), schema.columns))
 
 
 def _unlabelled(k: int, form: Any, columns: Declaration | None, **options: Any) -> Recipe:

@@ -123,3 +123,15 @@ def test_a_fit_that_stops_early_refuses_a_derivative():
     recipe, method = jp.mlp(2, classes=3), jp.Minibatch(epochs=2)
     with pytest.raises(TypeError, match="no implicit derivative"):
         jax.grad(lambda p: jp.fit(recipe, x, y, prior=jp.L2(p), method=method)[1].objective)(1.0)
+
+
+def test_counts_are_dealt_to_folds_as_repeated_rows_are():
+    x, y = np.repeat([[0.0], [1], [2]], 2, 0), np.tile([0, 1], 3)
+    counts = np.array([300, 100, 200, 200, 90, 310])
+    repeated = jp.cross_validate(jp.logistic(), x.repeat(counts, 0), y.repeat(counts))
+    assert_close(jp.cross_validate(jp.logistic(), x, y, weights=counts).loss, repeated.loss, 0.01)
+
+
+def test_joint_and_conditional_criteria_are_not_compared():
+    with pytest.raises(ValueError, match="cannot be compared"):
+        jp.select([jp.lda(), jp.logistic()], *overlapping(), by="bic")

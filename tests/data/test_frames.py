@@ -75,6 +75,7 @@ def test_names_and_levels_show_in_a_summary():
     model, _ = jp.fit(jp.logistic(), frame, Y > 0, prior=jp.Flat())
     names = "intercept", "size", "colour=green", "colour=blue", "flag", "sex=male"
     assert jp.summary(model, frame, Y > 0).names == names
+    assert jp.summary(jp.fit(jp.logistic(), frame, Y > 0)[0], frame, Y > 0).collinear == ()
 
 
 @pytest.mark.parametrize(
