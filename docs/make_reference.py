@@ -54,7 +54,8 @@ class _Named(str):
 
 def page():
     parts = [
-        "# Reference\n\nThis page is generated from the docstrings. In the examples, `x` and `y` are the iris data."
+        "# Reference",
+        "This page is generated from the docstrings. Their `x` and `y` are the iris data.",
     ]
     for module in (jp, jp.features, jp.plot, jp.sklearn):
         parts.append(f"## {module.__name__}")

@@ -115,7 +115,7 @@ def test_the_fit_is_stationary_and_any_step_leaves_a_valid_model(row):
     x, y = row.data()
     model, info = row.fit(x, y)
     slope = jax.jit(jax.grad(lambda model: -jp.log_posterior(model, x, y)))(model)
-    fitted = [part for name, part in vars(slope).items() if name != "features"]
+    fitted = slope.replace(features=None) if isinstance(slope, jp.Conditional) else slope
     assert max(jnp.abs(leaf).max() for leaf in jax.tree.leaves(fitted)) < 1e-2
 
     parameters, rest = jp.partition(model)

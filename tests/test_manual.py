@@ -52,7 +52,8 @@ def test_a_pages_code_runs_and_its_links_lead_somewhere(path, tmp_path, monkeypa
     for target, heading in re.findall(
         r"\]\((?!http)([^)#]*)#?([^)]*)\)", re.sub(r"(?s)```.*?```|`.*?`", "", text)
     ):
-        assert (page := path.parent / target if target else path).exists()
+        page = path.parent / target if target else path
+        assert page.exists()
         if heading:
             titles = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8"))
             assert heading in [

@@ -13,6 +13,7 @@ from jaxprob.data.blocks import Block
 from jaxprob.data.boundary import Data, read
 from jaxprob.data.matrix import filled_in
 from jaxprob.data.rows import DeviceRows
+from jaxprob.data.sources import in_one_place
 from jaxprob.generative.gaussian_gaps import gap_block
 from jaxprob.generative.mixture import Mixture
 from jaxprob.numerics.tracing import is_traced, under_transformation
@@ -31,6 +32,7 @@ def impute(model: Mixture, x: Any, y: Any = None, *, key: PRNGKeyArray | None = 
     if not isinstance(model, Mixture):
         raise TypeError(f"impute takes a fitted generative model, not {type(model).__name__}.")
     model.refuse_batch()
+    in_one_place(x, "impute")
     data = read(x, y, None, model.schema)
     data.allows_gaps = data.allows_hidden = True
     if under_transformation() or not isinstance(data.x, np.ndarray):

@@ -69,6 +69,7 @@ def summary(
         _names(model),
         tuple(model.column_names),
         level,
+        bool(_references(model).any()),
     )
     if is_traced(found.gap):
         return result
@@ -132,7 +133,7 @@ def _collinear(model: Conditional, rows: Resident, ignored: np.ndarray) -> Bool[
         means = moments.mean.total[0] + model.units.offset
         products += moments.weight.total.sum() * means[:, None] * means
     values, vectors, scales = _spectrum(products * ~(ignored | ignored[:, None]))
-    return ~ignored & ((scales == 0) | (jnp.abs(vectors * (values < _flatness())).max(1) > 0.01))
+    return ((scales == 0) | (jnp.abs(vectors * (values < _flatness())).max(1) > 0.01)) & ~ignored
 
 
 def _spectrum(matrix: Float[Array, "P P"]) -> tuple[Array, Array, Array]:

@@ -92,10 +92,10 @@ def select(
         candidates, results = _descend(lambda settings: score(*_pair(recipes(**settings))), start)
     else:
         candidates = _grid(recipes, priors, start)
-        if by != "loss" and len({recipe.kind for recipe, _ in candidates}) > 1:
+        if loss is None and len({_measure(recipe, by) for recipe, _ in candidates}) > 1:
             raise ValueError(
-                f"A generative model's {_NAMES[by]} is of p(x, y), and a conditional one's of "
-                "p(y | x), so they cannot be compared. Select by='loss'."
+                f"These recipes' values of {_NAMES[by]} cannot be compared: they measure "
+                "p(x, y), p(y | x), squared errors or margins. Use by='loss', with any loss=."
             )
         with warnings.catch_warnings(action="ignore", category=FitWarning):  # the best is refitted
             if by == "loss" and loss is None and _is_short_path(recipes, candidates, x):
@@ -126,6 +126,13 @@ def _grid(recipes: Any, priors: Any, start: Any) -> list[Any]:
     if not candidates:
         raise ValueError("There is nothing to select from: recipes or priors is empty.")
     return candidates
+
+
+def _measure(recipe: Recipe, by: str) -> tuple:
+    """Return what a recipe's score is a score of."""
+    link = dict(recipe.options).get("link")
+    unlike = link in ("gaussian", "hinge", "squared_hinge")
+    return link if unlike else None, None if by == "loss" else recipe.kind
 
 
 def _is_short_path(recipes: Any, candidates: list[Any], x: Any) -> bool:

@@ -25,6 +25,7 @@ class Summary(Module):
     names: tuple[str, ...] = eqx.field(static=True)
     columns: tuple[str, ...] = eqx.field(static=True)
     level: float = eqx.field(static=True)
+    every_level: bool = eqx.field(static=True)
 
     @property
     def z(self) -> Float[Array, " R"]:
@@ -60,6 +61,11 @@ class Summary(Module):
             notes.append(
                 "The errors are a Laplace approximation to the posterior under the model's prior. "
                 "For maximum likelihood, fit with prior=jp.Flat()."
+            )
+        if self.every_level:
+            notes.append(
+                "Every level has a coefficient, so only their differences mean much. With "
+                "prior=jp.Flat(), each is a contrast with the first level."
             )
         return notes
 

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxprob.data.boundary import Data
 from jaxprob.data.labels import MISSING
 from jaxprob.data.matrix import read_table
+from jaxprob.data.sources import in_one_place
 from jaxprob.data.table import Table
 from jaxprob.fitting.fit import fit
 from jaxprob.fitting.recipe import Recipe, read_training
@@ -86,6 +87,7 @@ class Folds(NamedTuple):
                 f"Cross-validation takes a recipe, not a {type(recipe).__name__} that has seen "
                 "the rows."
             )
+        in_one_place(x, "Cross-validation")
         # A level that only the held-out fold shows must not be an error.
         table = dataclasses.replace(read_table(x), all_levels=True)
         data = read_training(recipe, table, y, weights)

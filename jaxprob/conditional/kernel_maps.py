@@ -25,11 +25,15 @@ _WIDE = 16
 class _KernelMap(FeatureMap):
     """`table` holds a row for each centre or frequency, in multiples of the length scale."""
 
-    count: eqx.AbstractVar[int]
-    length_scale: eqx.AbstractVar[Any]
-    centre: Any = eqx.field(default=None, init=False)
-    stretch: Any = eqx.field(default=None, init=False)
-    table: Any = eqx.field(default=None, init=False)
+    count: int = eqx.field(static=True)
+    length_scale: Any
+    centre: Any
+    stretch: Any
+    table: Any
+
+    def __init__(self, count: int, length_scale: ArrayLike | None = None) -> None:
+        self.count, self.centre, self.stretch, self.table = count, None, None, None
+        self.length_scale = None if length_scale is None else positive(length_scale, "length_scale")
 
     @abc.abstractmethod
     def _with_table(self, inputs: Inputs) -> Self: ...
@@ -72,18 +76,18 @@ class RBF(_KernelMap):
     (3, 10)
     """
 
-    count: int = eqx.field(static=True)
-    length_scale: Any
     centres: Any
 
     def __init__(self, centres: Any, length_scale: ArrayLike | None = None) -> None:
-        self.length_scale, self.centres = _read_length(length_scale), None
-        if np.ndim(centres) == 0:
-            self.count = positive_count(centres, "centres")
+        self.centres, counted = None, np.ndim(centres) == 0
+        super().__init__(
+            positive_count(centres, "centres") if counted else len(centres), length_scale
+        )
+        if counted:
             return
         centres = finite(centres, "centres").reshape(len(centres), -1)
         rounded = centres.astype(float_type())
-        self.count, self.centres = len(centres), (rounded, (centres - rounded).astype(float_type()))
+        self.centres = rounded, (centres - rounded).astype(float_type())
 
     def __call__(self, x: Float[Array, "rows d"]) -> Float[Array, "rows D"]:
         return self._bumps(self._scaled(x))
@@ -102,7 +106,11 @@ class RBF(_KernelMap):
 class _Whitened(_KernelMap):
     """Kernels at some rows, whitened so that the features' inner products are the kernel."""
 
-    whitening: Any = eqx.field(default=None, init=False)
+    whitening: Any
+
+    def __init__(self, count: int, length_scale: ArrayLike | None = None) -> None:
+        super().__init__(count, length_scale)
+        self.whitening = None
 
     def __call__(self, x: Float[Array, "rows d"]) -> Float[Array, "rows D"]:
         return einsum("nm,km->nk", self._bumps(self._scaled(x)), self.whitening)
@@ -120,11 +128,8 @@ class Kernel(_Whitened):
     True
     """
 
-    count: int = eqx.field(static=True)
-    length_scale: Any
-
     def __init__(self, length_scale: ArrayLike | None = None) -> None:
-        self.count, self.length_scale = 0, _read_length(length_scale)
+        super().__init__(0, length_scale)
 
     def sized(self, columns: list[Any], rows: int) -> Self:
         if rows > MAX_KERNEL_ROWS:
@@ -143,11 +148,8 @@ class Kernel(_Whitened):
 class Nystroem(_Whitened):
     """The kernel, as far as `count` of the training rows span it."""
 
-    count: int = eqx.field(static=True)
-    length_scale: Any
-
     def __init__(self, count: int, length_scale: ArrayLike | None = None) -> None:
-        self.count, self.length_scale = positive_count(count, "count"), _read_length(length_scale)
+        super().__init__(positive_count(count, "count"), length_scale)
         if count > MAX_KERNEL_ROWS:
             raise ValueError(
                 f"Nystroem takes at most {MAX_KERNEL_ROWS:,} rows. Use Fourier({count})."
@@ -160,11 +162,8 @@ class Nystroem(_Whitened):
 class Fourier(_KernelMap):
     """`count` waves of random frequency, whose inner products estimate the kernel."""
 
-    count: int = eqx.field(static=True)
-    length_scale: Any
-
     def __init__(self, count: int, length_scale: ArrayLike | None = None) -> None:
-        self.count, self.length_scale = positive_count(count, "count"), _read_length(length_scale)
+        super().__init__(positive_count(count, "count"), length_scale)
 
     def __call__(self, x: Float[Array, "rows d"]) -> Float[Array, "rows D"]:
         angles = einsum("nd,md->nm", self._scaled(x), self.table)
@@ -175,7 +174,3 @@ class Fourier(_KernelMap):
         # A cosine and a sine at each frequency estimate the kernel better than two at random.
         frequencies = jax.random.normal(inputs.key, (-(-self.count // 2), len(self.centre)))
         return self.replace(table=frequencies.repeat(2, 0)[: self.count])
-
-
-def _read_length(length_scale: Any) -> Array | None:
-    return None if length_scale is None else positive(length_scale, "length_scale")

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxprob.classifier import Classifier, Estimate, Scorer, Scores
 from jaxprob.conditional.feature_map import Checked, FeatureMap, Inputs
 from jaxprob.conditional.function import Function, Linked
-from jaxprob.conditional.linear import Linear, precisions
+from jaxprob.conditional.linear import PRIOR_VARIANCE, Linear, precisions
 from jaxprob.conditional.links import GaussianLink, Link
 from jaxprob.conditional.networks import Network
 from jaxprob.conditional.ordinal import OrdinalLink
@@ -195,8 +195,10 @@ class Conditional(Classifier):
         prior = self.function.with_default(self.prior, summary, self.inner.units)
         if self.prior == () and self.features is not None and isinstance(self.function, Linear):
             assert isinstance(prior, L2)
+            pooled = self.features.pooled(prior.precision, self.schema.columns)
+            # Features can follow the noise in a real y, so they get no more variance than it.
             prior = prior.replace(
-                precision=self.features.pooled(prior.precision, self.schema.columns)
+                precision=pooled * (PRIOR_VARIANCE if self.schema.labels.real else 1)
             )
         return self.replace(prior=prior)
 

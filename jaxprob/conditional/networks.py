@@ -81,6 +81,10 @@ class Network(Function):
         refuse_unreached(prior, reaches, "A network takes L2 with one precision, or Flat.")
 
     def count_parameters(self, classes: int) -> int:
+        return self.size
+
+    @property
+    def size(self) -> int:
         return sum(leaf.size for leaf in self._parameters)
 
     @property

@@ -20,7 +20,7 @@ from jaxprob.data.rows import DeviceRows, Rows
 from jaxprob.data.schema import Schema
 from jaxprob.data.sparse_rows import SparseRows
 from jaxprob.data.table import Table
-from jaxprob.data.units import Units, has_large_offset, refuse_lost_digits, sample_rows
+from jaxprob.data.units import Units, has_large_offset, refuse_lost_digits
 from jaxprob.numerics.tracing import float_type, is_traced, under_transformation
 
 _CHEAP_TO_SCAN = 2**15
@@ -86,11 +86,10 @@ class Data:
         """Return this value from each process that holds some of the rows."""
         return [value]
 
-    def excerpt(self) -> list[Any]:
-        """Return a little that tells these data from others."""
-        rows = sample_rows(len(self.x), None)
-        x = self.x.matrix[rows].data if self.sparse else self.x[rows]
-        return [self.count, self.total_weight(), x, None if self.y is None else self.y[rows]]
+    def checksum(self) -> int:
+        """Return a number that changes with any cell, label or weight."""
+        own = sum(checks.checksum(part.x, part.y, part.weights) for part in self.parts())
+        return sum(self.pooled(own))
 
     def is_sound(self) -> bool:
         """Tell whether every pass so far has had all the rows."""

@@ -86,16 +86,6 @@ class Census:
     def first(self) -> Table:
         return self.samples[0][0]
 
-    def excerpt(self) -> list[Any]:
-        """Return a little that tells these data from others."""
-        cells = self.first.cells
-        return [
-            self.rows,
-            self.weight,
-            cells.matrix.data if isinstance(cells, Compressed) else cells,
-            self.samples[0][1],
-        ]
-
     def merge(self, other: "Census") -> "Census":
         if (self.labelled, len(self.blank)) != (other.labelled, len(other.blank)):
             raise ValueError(

@@ -3,6 +3,8 @@
 A bad cell or label turns a compiled result into NaN, so these searches run only after one has.
 """
 
+import math
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -139,3 +141,15 @@ def _parts(values: Any, weights: Any, width: int) -> Iterator[tuple[int, np.ndar
         part = np.asarray(values[start : start + step])
         kept = np.ones(len(part), bool) if weights is None else weights[start : start + step] > 0
         yield start, part, kept
+
+
+def checksum(x: Any, y: Any, weights: Any) -> int:
+    arrays = (
+        (x.matrix.data, x.matrix.indices, x.matrix.indptr) if isinstance(x, Compressed) else (x,)
+    )
+    value = 0
+    for array in (each for each in (*arrays, y, weights) if each is not None):
+        for _, part, _ in _parts(array, None, math.prod(array.shape[1:])):
+            plain = repr(part.tolist()).encode() if part.dtype.kind in "OT" else part.tobytes()
+            value = zlib.crc32(plain, value)
+    return value

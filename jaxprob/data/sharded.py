@@ -168,9 +168,6 @@ class Sharded(Data):
     def pooled(self, value: Any) -> list[Any]:
         return self.shards.pooled(value)
 
-    def excerpt(self) -> list[Any]:
-        return [self.count, *self._sample()]
-
     def check_values(self) -> None:
         if self.shards.traced or under_transformation():
             return

@@ -77,6 +77,11 @@ def shards_of(x: Any, y: Any, weights: Any) -> Shards | None:
     )
 
 
+def in_one_place(x: Any, call: str) -> None:
+    if isinstance(x, Batches) or (isinstance(x, Table) and Layout.of(x.cells)):
+        raise TypeError(f"{call} needs the rows in one place, not in batches or a sharded frame.")
+
+
 def head_of(
     stream: Iterator[Piece], columns: Declaration | None, real: bool
 ) -> tuple[Census, list[Piece]]:

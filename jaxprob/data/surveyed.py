@@ -77,9 +77,6 @@ class Surveyed(Data):
     def is_small(self) -> bool:
         return True
 
-    def excerpt(self) -> list[Any]:
-        return self.census.excerpt()
-
     def check_values(self) -> None:
         """The rows are gone, or a subclass's to check."""
 

@@ -121,6 +121,7 @@ def _fit(method: EM, rows: Resident, start: Start, seeded: bool, lanes: int, mon
         return _run(fixed_method, em, outline, point, given, floor, monitor, index)
 
     def one_round(state: tuple) -> tuple:
+        monitor.keep("runs", state)
         done, floor, best = state
         indices = done + jnp.arange(lanes, dtype=done.dtype)
         clusters = _in_lanes(partition, indices)
@@ -131,7 +132,6 @@ def _fit(method: EM, rows: Resident, start: Start, seeded: bool, lanes: int, mon
             best = choose(
                 (indices[lane] == 0) | (wants(indices[lane], best) & _beats(own, best)), own, best
             )
-        monitor.keep("runs", (done + lanes, floor, best))
         return done + lanes, floor, best
 
     def wants(index: Array, best: _Outcome) -> Array:

@@ -118,7 +118,9 @@ def climb(
         no,
     )
     kept_index, kept = monitor.resumed("steps", (index, state))
-    state = choose(kept_index == index, kept, state) if monitor.saved else state
+    if monitor.saved:  # it may have more steps now
+        kept = kept._replace(done=kept.run.converged | (kept.steps > max_steps))
+        state = choose(kept_index == index, kept, state)
     run, _, passes, history, _ = jax.lax.while_loop(lambda state: ~state.done, turn, state)
     steps = jnp.maximum(passes - 1, 0)
     monitor.show(steps, run.objective, True)

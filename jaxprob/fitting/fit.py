@@ -38,10 +38,10 @@ from jaxprob.priors import Priors
 
 _CLOSED_FORM, _EM, _NEWTON, _LBFGS = ClosedForm(), EM(), Newton(), FullBatch()
 _EARLY_STOPPING = Minibatch(validation=0.1)
+_PATIENT_STOPPING = Minibatch(batch_size=32, validation=0.2, patience=30)
 # An iterative fit streams a memory map of more bytes than this, in place of copying it.
 _LARGE_MAP = 2**28
-# Up to this many rows, a network has too few to hold some out, and whole passes are cheap.
-_FEW_ROWS = 1000
+_FEW_ROWS, _TOO_FEW_TO_HOLD_OUT = 1000, 100
 
 
 def fit(
@@ -99,7 +99,9 @@ def fit(
         start = start._replace(source=_initial(data, rows, start), prior=None)
         start = start.with_gaps(data.gaps())
     file = None
-    if checkpoint is not None:
+    if checkpoint is not None and (
+        chosen is not _CLOSED_FORM or _is_hidden(start, data, look=True)
+    ):
         file = Checkpoint(checkpoint, _identity(start, chosen, data), data.is_sound)
     monitor = Monitor.of(progress, file)
     try:
@@ -178,14 +180,13 @@ def _prepare(
 
 
 def _identity(start: Start, method: Method, data: Data) -> list[Any]:
-    # Units are left out, since a GPU's sums can differ from run to run.
     return [
         start.source,
         start.prior,
         start.key,
         type(method).__name__,
         eqx.tree_pformat(start.blueprint),
-        data.excerpt(),
+        data.checksum(),
     ]
 
 
@@ -229,7 +230,7 @@ def _choose(method: Method | None, start: Start, data: Data) -> Method:
         if _CLOSED_FORM.fits(model) and not (data.sparse and model.schema.labels.real):
             return _EM if hidden else _CLOSED_FORM
         if not isinstance(model.function, Linear):
-            return _LBFGS if data.count <= _FEW_ROWS else _EARLY_STOPPING
+            return _for_network(model, data.count)
         outputs, columns = model.function.weights.shape
         size = Size(data.count, columns + 1, min(outputs + 1, len(model.classes)), data.sparse)
         return (
@@ -241,6 +242,14 @@ def _choose(method: Method | None, start: Start, data: Data) -> Method:
             "Leave method out to get one that does."
         )
     return method
+
+
+def _for_network(model: Any, rows: int) -> Method:
+    """Stop early, unless the rows are few and a prior or a small size prevents overfitting."""
+    if rows > _FEW_ROWS:
+        return _EARLY_STOPPING
+    can_overfit = model.prior == () and 4 * model.function.size > rows
+    return _PATIENT_STOPPING if can_overfit and rows >= _TOO_FEW_TO_HOLD_OUT else _LBFGS
 
 
 def _initial(data: Data, rows: Rows, start: Start) -> Any:

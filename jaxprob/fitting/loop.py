@@ -99,7 +99,7 @@ def minimise(
         goal, enough = problem.tolerances(now.loss)
         record = state.record.update(now)
         idle = now.steps - record.step
-        settled = (now.gap <= enough) & (idle > 5 + now.steps // 8)
+        settled = (now.gap <= enough) & (idle > 15 + now.steps // 8)
         converged = ~now.stale & ((now.gap <= goal) | settled)
         if wanted is not None:
             converged = jnp.where(certifiable, certify(now) <= wanted, converged)
@@ -127,6 +127,8 @@ def minimise(
     first, no = stepper.start(position), jnp.array(False)
     record = _Record(first.loss, first.gap, first.steps)
     state = monitor.resumed("steps", _State(first, record, position, jnp.zeros(max_steps), no, no))
+    if monitor.saved:  # it may have more steps now
+        state = state._replace(done=state.converged | (state.done & (state.now.steps >= max_steps)))
     state = jax.lax.while_loop(lambda state: ~state.done, run_round, state)
     certified = jax.lax.cond(
         any_in_batch(certifiable), certify, lambda _: jnp.array(jnp.inf), state.now

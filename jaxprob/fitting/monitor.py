@@ -14,6 +14,7 @@ from jaxprob.numerics.module import Module
 
 T = TypeVar("T")
 
+_OTHER_OPTIMISER = "The checkpoint comes from another optimiser, or a longer fit. Delete it."
 _open_bars: list[Any] = []
 
 
@@ -40,20 +41,26 @@ class Monitor(Module):
             jax.debug.callback(functools.partial(_keep, name), self.checkpoint, arrays)
 
     def resumed(self, name: str, state: T) -> T:
-        """Return the state that was last kept under this name, or else the given one."""
+        """Return the state that was last kept under this name, or else the given one.
+
+        A history may have grown since, with the limit on the steps.
+        """
         if not self.saved or name not in self.saved:
             return state
         leaves, structure = jax.tree.flatten(state)
-        if [np.shape(leaf) for leaf in as_plain_arrays(leaves)] != [
-            own.shape for own in self.saved[name]
-        ]:
-            raise ValueError("The checkpoint comes from another model or optimiser. Delete it.")
-        return structure.unflatten(
-            jax.random.wrap_key_data(own, impl=jax.random.key_impl(leaf))
-            if is_key(leaf)
-            else own.astype(jnp.result_type(leaf))
-            for leaf, own in zip(leaves, self.saved[name], strict=True)
-        )
+        if len(leaves) != len(self.saved[name]):
+            raise ValueError(_OTHER_OPTIMISER)
+        return structure.unflatten(map(_in_place_of, leaves, self.saved[name]))
+
+
+def _in_place_of(leaf: Any, saved: Array) -> Array:
+    if is_key(leaf):
+        return jax.random.wrap_key_data(saved, impl=jax.random.key_impl(leaf))
+    if saved.ndim == np.ndim(leaf) == 1 and len(saved) < len(leaf):
+        saved = jnp.pad(saved, (0, len(leaf) - len(saved)), "edge")
+    if saved.shape != np.shape(leaf):
+        raise ValueError(_OTHER_OPTIMISER)
+    return saved.astype(jnp.result_type(leaf))
 
 
 QUIET, LOUD = Monitor(), Monitor(progress=True)

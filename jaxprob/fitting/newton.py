@@ -13,7 +13,7 @@ from jaxprob.fitting.loop import Iterate, Stepper
 from jaxprob.fitting.problem import Position, Problem, Scalar
 from jaxprob.numerics.linalg import whiten
 from jaxprob.numerics.safe import divide
-from jaxprob.numerics.tracing import any_in_batch, epsilon
+from jaxprob.numerics.tracing import any_in_batch, choose, epsilon
 
 MAX_PARAMETERS = 8192
 # A fit that takes longer than this has been misled by its sample, or by rounding.
@@ -47,12 +47,16 @@ class Newton(Converging):
 
 
 class _Memory(NamedTuple):
-    """The inverse Hessian is rootᵀ root. The next step goes `length` of the way that it says."""
+    """The inverse Hessian is rootᵀ root. The next step goes `length` of the way that it says.
+
+    `refusal` is the length and the slope of a longer step that failed, or zeros.
+    """
 
     gradient: Float[Array, " P"]
     root: Float[Array, "P P"]
     length: Scalar
     due: Int[Array, ""]
+    refusal: Float[Array, " 2"]
 
     @property
     def whitened(self) -> Float[Array, " P"]:
@@ -73,6 +77,19 @@ class _Memory(NamedTuple):
         update = jnp.sqrt(divide(inverse, (step**2).sum())) * step - inverse * change
         return self.root + update[:, None] * self.step
 
+    def retreated(self, before: Scalar, after: Scalar) -> "_Memory":
+        """Shorten a step that failed, given the slopes at its two ends.
+
+        The loss may run straight and then meet a wall, as where a wild row enters a margin. Two
+        slopes from beyond the wall tell where it stands.
+        """
+        (longer, steeper), slope = self.refusal, after / self.length
+        secant = jnp.clip(jnp.nan_to_num(before / (before - after)), 0.02, 0.5)
+        beyond = 1 - slope * (longer / self.length - 1) / (steeper - slope)
+        beyond = jnp.where(steeper > slope, jnp.nan_to_num(beyond), 0).clip(secant, 0.999)
+        share = jnp.where(longer > 0, beyond, jnp.where(after > -3 * before, 0.5, secant))
+        return self._replace(length=share * self.length, refusal=jnp.stack([self.length, slope]))
+
 
 class _Newton(Stepper):
     problem: Problem
@@ -81,7 +98,9 @@ class _Newton(Stepper):
     def start(self, position: Position) -> Iterate:
         """Make the first step a null one, so that the loss is compiled in only one place."""
         count, unknown = position.size, jnp.full((), jnp.inf, position.dtype)
-        memory = _Memory(jnp.zeros(count), jnp.zeros((count, count)), jnp.ones(()), jnp.int32(0))
+        memory = _Memory(
+            jnp.zeros(count), jnp.zeros((count, count)), jnp.ones(()), jnp.int32(0), jnp.zeros(2)
+        )
         return Iterate(position, unknown, unknown, jnp.int32(-1), jnp.array(False), memory)
 
     def step(self, now: Iterate) -> Iterate:
@@ -95,12 +114,11 @@ class _Newton(Stepper):
         fell = (loss < now.loss - noise) | ((loss < now.loss + noise) & (after < -0.9 * before))
         accept = fell | (jnp.isfinite(loss) & (after <= 0)) | (steps == 0)
 
-        new = _Memory(gradient, old.corrected(gradient), jnp.ones(()), old.due)
+        new = _Memory(gradient, old.corrected(gradient), jnp.ones(()), old.due, jnp.zeros(2))
         stale = (steps >= old.due) | (new.gap <= self.problem.tolerances(loss)[0])
         taken = Iterate(position, loss, jnp.where(stale, now.gap, new.gap), steps, stale, new)
-        shorter = _retreat(loss - now.loss, before, after, noise) * old.length
-        refused = now._replace(steps=steps, memory=old._replace(length=shorter))
-        return jax.tree.map(lambda yes, no: jnp.where(accept, yes, no), taken, refused)
+        refused = now._replace(steps=steps, memory=old.retreated(before, after))
+        return choose(accept, taken, refused)
 
     def refresh(self, now: Iterate) -> Iterate:
         def using(rows: Resident) -> tuple[Array, Array]:
@@ -137,13 +155,3 @@ class _Newton(Stepper):
         size = self.problem.size
 
         return min(max(round(size._replace(rows=rows).hessian / size.gradient), 3), 10)
-
-
-def _retreat(rise: Scalar, before: Scalar, after: Scalar, noise: Scalar) -> Scalar:
-    """Return the share of a step at which the loss is least, from its slopes at both ends.
-
-    The loss is taken to run straight and then to bend, as it does where a row enters a margin.
-    """
-    straight = (2 * (rise - after) / (before - after) - 1).clip(0, 0.9) * (after > 20 * noise)
-    bent = jnp.clip(jnp.nan_to_num(before / (before - after)), 0.02, 0.5)
-    return bent + jnp.nan_to_num(straight) * (1 - bent)

@@ -95,23 +95,29 @@ class Online:
         fading = 1.0 if self.half_life is None else 0.5 ** (weight / self.half_life)
         if not isinstance(self.source, Recipe):
             return self._stepped(piece, weight, fading)
-        if has_statistics(self.source):
-            return dataclasses.replace(self, _accumulator=self._accumulated(piece, fading))
+        if has_statistics(self.source) and (own := self._accumulated(piece, fading)):
+            return dataclasses.replace(self, _accumulator=own)
+        if self._accumulator is not None:  # these rows take EM, which needs a model to go on from
+            model, info = self.result()
+            return type(self)(model, info, half_life=self.half_life)._stepped(piece, weight, fading)
         options = {"weights": piece.weights, "prior": self.prior, "key": self.key}
         model, info = fit(self.source, piece.table, piece.y, **options)
         return dataclasses.replace(self, source=model, info=info, prior=None)
 
-    def _accumulated(self, piece: Piece, fading: float) -> Accumulator:
+    def _accumulated(self, piece: Piece, fading: float) -> Accumulator | None:
+        """Return None if these rows lack labels, or cells that are correlated."""
         census = piece.census(self.source.columns, False, gaps=False)
+        if None in census.labels or not census.labelled:
+            return None
         if (old := self._accumulator) is None:
             own = Accumulator.of(self.source, census)
         else:
             own = old.widened(total_census([old.census, census]))
         data = own.read(piece)
         own, finite = own.added(data, fading=self.half_life and fading)
-        if not finite:
+        if not finite and (data.schema.groups or not data.most_missing()):
             raise data.blame()
-        return own
+        return own if finite else None
 
     def _stepped(self, piece: Piece, weight: float, fading: float) -> Self:
         model, old = self.source, self.result()[1].statistics

@@ -42,7 +42,8 @@ def test_defaults_learn_a_ring_from_raw_columns(rows):
 def test_a_network_predicts_a_real_y():
     x = np.random.default_rng(0).uniform(-3, 3, (400, 1))
     y = 1e3 * np.sin(x[:, 0]) + 1e6
-    model, _ = jp.fit(jp.mlp(16, "tanh", "gaussian"), x, y, prior=jp.L2(0.01))
+    noisy = y + np.random.default_rng(1).normal(0, 50, 400)
+    model, _ = jp.fit(jp.mlp(4, "tanh", "gaussian"), x, noisy, prior=jp.L2(0.05))
     assert_close(model.predict(x), y, 60)
 
 
@@ -64,3 +65,11 @@ def test_a_module_of_the_wrong_width_is_refused():
     module = eqx.nn.Linear(4, 5, key=jax.random.key(0))
     with pytest.raises(ValueError, match="5 outputs.*needs 3"):
         jp.fit(jp.network(module), *overlapping())
+
+
+def test_defaults_do_not_learn_noise():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2300, 10))
+    y = x[:, 0] + rng.logistic(size=2300) > 0
+    model, _ = jp.fit(jp.mlp(), x[:300], y[:300])
+    assert jp.log_likelihood(model, x[300:], y[300:]) > 2000 * np.log(0.5)

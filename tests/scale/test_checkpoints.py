@@ -81,7 +81,7 @@ def test_another_fits_file_is_refused_and_kept(tmp_path):
     jp.fit(jp.logistic(), X, Y, checkpoint=(path := tmp_path / "state"))
     kept = path.read_bytes()
     for recipe, changes in [
-        (jp.logistic(), {"x": X + 1}),
+        (jp.logistic(), {"x": X + (np.arange(2400) == 101)[:, None]}),
         (jp.logistic(), {"prior": jp.L2(1.0)}),
         (jp.logistic(), {"weights": 1 + Y}),
         (jp.ordinal(), {}),
@@ -89,3 +89,19 @@ def test_another_fits_file_is_refused_and_kept(tmp_path):
         with pytest.raises(ValueError, match="not a checkpoint of this fit"):
             jp.fit(recipe, **{"x": X, "y": Y} | changes, checkpoint=path)
     assert path.read_bytes() == kept
+
+
+@pytest.mark.parametrize(("recipe", "method"), [(jp.logistic(), jp.Newton), (jp.mda(1), jp.EM)])
+def test_a_fit_goes_on_with_more_steps(tmp_path, recipe, method):
+    y = np.where(np.arange(2400) % 9 > 0, np.nan, Y) if method is jp.EM else Y
+    with pytest.warns(jp.FitWarning, match="did not converge"):
+        jp.fit(recipe, X, y, method=method(max_steps=2), checkpoint=tmp_path / "state")
+    model, _ = jp.fit(recipe, X, y, method=method(), checkpoint=tmp_path / "state")
+    assert_close(model.predict_proba(X), jp.fit(recipe, X, y)[0].predict_proba(X), 1e-3)
+
+
+def test_a_changed_batch_is_refused_by_a_closed_form(tmp_path):
+    jp.fit(jp.lda(), jp.Batches([(X, Y), (X, Y)]), checkpoint=tmp_path / "state")
+    for batches in ([(X, Y), (X + 1, Y)], [(X, Y)]):
+        with pytest.raises(ValueError, match="not a checkpoint of this fit"):
+            jp.fit(jp.lda(), jp.Batches(batches), checkpoint=tmp_path / "state")

@@ -77,3 +77,13 @@ def test_partial_fit_goes_on_from_fit_or_from_nothing():
             estimator.partial_fit(x[70:], y[70:], classes=[0, 1, 2]).predict_proba(x), expected
         )
     assert not hasattr(Classifier(jp.logistic()), "partial_fit")
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_rows_with_gaps_turn_to_stepwise_em(first):
+    x, y = overlapping(2000)
+    x[1000::20, 1] = np.nan
+    learner = jp.Online(jp.lda())
+    for half in [slice(1000), slice(1000, None)][:: -1 if first else 1]:
+        learner = learner.update(x[half], y[half])
+    assert_close(learner.model.means, jp.fit(jp.lda(), x, y)[0].means, 0.03)
