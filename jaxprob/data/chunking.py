@@ -1,6 +1,7 @@
 """Batches of any size, cut and joined into chunks of one shape."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -31,19 +32,21 @@ class Chunker:
     def chunks(self, parts: Iterable[Data]) -> Iterator[DeviceRows]:
         return self._sparse_chunks(parts) if self.sparse else self._dense_chunks(parts)
 
-    def blank(self) -> Any:
+    def blank(self, x: Any = None) -> Any:
         from_labels = np.int32 if self.units.target is None else self.dtype
         y: Any = np.zeros(self.capacity, from_labels) if self.labelled else None
         if self.sparse:
             from scipy.sparse import csr_array  # a user of sparse matrices has imported it already
 
-            x: Any = self._tiled(csr_array((0, self.columns)))
-        else:
+            x = self._tiled(csr_array((0, self.columns))) if x is None else x
+        elif x is None:
             x = aligned_empty((self.capacity, self.columns), self.dtype)
         return DeviceRows(x, y, np.ones(self.capacity, self.dtype), np.int32(0))  # pyright: ignore[reportArgumentType]
 
     def _dense_chunks(self, parts: Iterable[Data]) -> Iterator[DeviceRows]:
-        chunk = self.blank()
+        # One is being filled, one waits, and one is being copied to the device.
+        ring = itertools.cycle(aligned_empty((3, self.capacity, self.columns), self.dtype))
+        chunk = self.blank(next(ring))
         for part in parts:
             x, y, start = np.asarray(part.x), part.encoded(self.units), 0
             while start < len(x):
@@ -52,7 +55,7 @@ class Chunker:
                 chunk, start = _appended(chunk, y, part.weights, own), own.stop
                 if chunk.size == self.capacity:
                     yield chunk
-                    chunk = self.blank()
+                    chunk = self.blank(next(ring))
         if chunk.size:
             yield chunk
 
@@ -71,7 +74,7 @@ class Chunker:
                 fitting = np.searchsorted(tiles, tiles[start] + self._tiles, "right") - 1
                 rows = slice(start, start := min(int(fitting), start + self.capacity))
                 yield _appended(
-                    self.blank()._replace(x=self._tiled(matrix[rows])), y, part.weights, rows
+                    self.blank(self._tiled(matrix[rows])), y, part.weights, rows
                 )
 
     @property

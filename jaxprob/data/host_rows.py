@@ -32,7 +32,9 @@ class HostRows:
     units: Units
 
     def fold(self, summarise: Callable[..., T], *args: Any, block: int) -> T:
-        most = max(block, chunk_rows(self.x.shape[1]))
+        # Only the first and the last chunk are copied, so a few more chunks are worth their calls.
+        least, most = block_rows(self.x.shape[1]), chunk_rows(self.x.shape[1])
+        most = max(block, most if len(self.x) > 6 * most else least)
         chunks = self._chunks(most, windows=len(self.x) > 2 * most)
         return merge_parts(chunk.fold(summarise, *args, block=block) for _, chunk in chunks)
 
