@@ -81,7 +81,7 @@ class Classifier(Module):
     @streaming
     def predict(self, x: Any) -> Any:
         """Return each row's most probable label: a NumPy array, unless the call is traced."""
-        return self.schema.labels.decode(self.query(best_class, self.posterior(), x))
+        return self.schema.labels.decode(self.query_anywhere(best_class, self.posterior(), x))
 
     @streaming
     def predict_proba(self, x: Any) -> Float[Array, "n K"]:
@@ -218,6 +218,11 @@ class Classifier(Module):
 
     def query(self, answer: Callable[[Scores], Array], scorer: Scorer, x: Any) -> Array:
         """Return `answer(scores)` for the rows of a user's x, or name what is wrong with them."""
+        answers = self.query_anywhere(answer, scorer, x)
+        return jax.device_put(answers) if isinstance(answers, np.ndarray) else answers
+
+    def query_anywhere(self, answer: Callable[[Scores], Array], scorer: Scorer, x: Any) -> Any:
+        """Like `query`, but leave answers on the host if that is where they are."""
         data = read(x, None, None, self.schema, self.takes_sparse and scorer.takes_sparse)
 
         def ask(scorer: Scorer) -> tuple[Array, Array]:
@@ -232,7 +237,7 @@ class Classifier(Module):
                 raise data.blame()
             message = f"The model gives zero density to {count:.0f} of the rows of x in every class"
             warnings.warn(
-                f"{message}, so they get the class proportions.", FitWarning, stacklevel=3
+                f"{message}, so they get the class proportions.", FitWarning, stacklevel=5
             )
         return answers
 

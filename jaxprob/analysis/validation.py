@@ -15,7 +15,8 @@ from jaxprob.data.matrix import read_table
 from jaxprob.data.sources import in_one_place
 from jaxprob.data.table import Table
 from jaxprob.fitting.fit import fit
-from jaxprob.fitting.recipe import Recipe, read_training
+from jaxprob.fitting.reading import read_training
+from jaxprob.fitting.recipe import Recipe
 from jaxprob.fitting.report import refuse_unfit
 from jaxprob.numerics.tracing import is_traced, under_transformation
 from jaxprob.objectives import log_likelihood

@@ -102,7 +102,7 @@ class Conditional(Classifier):
         """Return each row's best label or, for a real y, its mean: NumPy unless it is traced."""
         if (target := self.units.target) is None:
             return super().predict(x)
-        outputs = self.query(_first, self.posterior(), x)
+        outputs = self.query_anywhere(_first, self.posterior(), x)
         if is_traced(outputs):
             return target.restore(outputs[:, None])[:, 0]
         return target.restore_on_host(on_host(outputs))

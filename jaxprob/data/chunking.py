@@ -73,9 +73,7 @@ class Chunker:
             while start < matrix.shape[0]:
                 fitting = np.searchsorted(tiles, tiles[start] + self._tiles, "right") - 1
                 rows = slice(start, start := min(int(fitting), start + self.capacity))
-                yield _appended(
-                    self.blank(self._tiled(matrix[rows])), y, part.weights, rows
-                )
+                yield _appended(self.blank(self._tiled(matrix[rows])), y, part.weights, rows)
 
     @property
     def _tiles(self) -> int:

@@ -38,9 +38,7 @@ class HostRows:
         chunks = self._chunks(most, windows=len(self.x) > 2 * most)
         return merge_parts(chunk.fold(summarise, *args, block=block) for _, chunk in chunks)
 
-    def map(
-        self, answer: Callable[..., tuple[Array, T]], *args: Any, block: int
-    ) -> tuple[Array, T]:
+    def map(self, answer: Callable[..., tuple[Array, T]], *args: Any, block: int) -> tuple[Any, T]:
         count, answers = len(self.x), None
         total: Any = None
         chunk = min(block_rows(self.x.shape[1]), 64 * block)  # a small block means wide answers
@@ -59,7 +57,7 @@ class HostRows:
             answers[start : start + len(part)] = np.asarray(part)[: count - start]
             summary = jax.tree.map(np.asarray, summary)
             total = summary if total is None else merge_trees(total, summary)
-        return jax.device_put(answers), total
+        return answers, total
 
     def run(self, program: Callable[..., T], *args: Any) -> T:
         if len(self.x) > chunk_rows(self.x.shape[1]):

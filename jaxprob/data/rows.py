@@ -40,7 +40,10 @@ class Rows(Protocol):
     def map(
         self, answer: Callable[..., tuple[Array, T]], *args: Any, block: int
     ) -> tuple[Array, T]:
-        """Like `fold`, for a function that gives an answer for each row and then a summary."""
+        """Like `fold`, for a function that gives an answer for each row and then a summary.
+
+        Rows on the host may give their answers in NumPy.
+        """
         ...
 
     def run(self, program: Callable[..., T], *args: Any) -> T:

@@ -5,7 +5,6 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
@@ -60,7 +59,7 @@ class SparseRows:
         xp: Any = jnp if under_transformation() else np
         found = [(xp.asarray(own)[:count], total) for count, (own, total) in one_ahead(parts())]
         answers, summaries = zip(*found, strict=True)
-        return jax.device_put(xp.concatenate(answers)), merge_parts(summaries)
+        return xp.concatenate(answers), merge_parts(summaries)
 
     def run(self, program: Callable[..., T], *args: Any) -> T:
         if len(self._bounds(_CHUNK_ENTRIES)) > 1:

@@ -96,7 +96,8 @@ class KDE(Distribution):
             raise ValueError(f"x has shape {x.shape}, which must end in {self.event_shape}.")
         data = _read(x.reshape(-1, math.prod(self.event_shape)), None)
         block = block_rows(4 * self.points.weights.shape[1])
-        return data.unchecked_rows(self.units).map(_score, self, block=block)[0].reshape(batch)
+        logs, _ = data.unchecked_rows(self.units).map(_score, self, block=block)
+        return jax.device_put(logs.reshape(batch))
 
     def _log_prob(self, x: Array) -> Array:
         return self.log_prob(x)

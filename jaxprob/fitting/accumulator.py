@@ -19,7 +19,8 @@ from jaxprob.data.schema import Schema
 from jaxprob.data.surveyed import Piece
 from jaxprob.data.table import name_column
 from jaxprob.data.units import Units
-from jaxprob.fitting.recipe import Recipe, Start, read_training
+from jaxprob.fitting.reading import read_training
+from jaxprob.fitting.recipe import Recipe, Start
 from jaxprob.fitting.statistics import Statistics, collect, merge_statistics
 from jaxprob.generative.mixture import Mixture, Tally
 from jaxprob.numerics.sums import faded

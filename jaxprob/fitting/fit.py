@@ -9,7 +9,6 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxprob.classifier import Classifier
-from jaxprob.conditional.linear import Linear
 from jaxprob.data.batches import Batches
 from jaxprob.data.boundary import Data
 from jaxprob.data.labels import REAL
@@ -17,18 +16,17 @@ from jaxprob.data.patterns import Patterns
 from jaxprob.data.rows import Rows
 from jaxprob.data.sharded import Sharded
 from jaxprob.fitting.checkpoint import Checkpoint
+from jaxprob.fitting.choice import CLOSED_FORM, DEFAULT_EM, choose_method, is_hidden, read_method
 from jaxprob.fitting.closed_form import ClosedForm
-from jaxprob.fitting.costs import Size
 from jaxprob.fitting.em import EM, first_start
-from jaxprob.fitting.full_batch import FullBatch
 from jaxprob.fitting.iterative import Iterative
 from jaxprob.fitting.lone import fit_distribution, is_distribution
 from jaxprob.fitting.method import Info, Method
-from jaxprob.fitting.minibatch import Minibatch
 from jaxprob.fitting.monitor import QUIET, Monitor
 from jaxprob.fitting.newton import Newton
 from jaxprob.fitting.one_pass import fit_in_one_pass, has_statistics
-from jaxprob.fitting.recipe import Recipe, Start, kind_of, members_of, read_training
+from jaxprob.fitting.reading import read_training
+from jaxprob.fitting.recipe import Recipe, Start, kind_of, members_of
 from jaxprob.fitting.report import refuse_blank_columns, refuse_unfit, refuse_unfit_for_em, report
 from jaxprob.generative.mixture import Mixture
 from jaxprob.numerics.status import Status
@@ -36,12 +34,8 @@ from jaxprob.numerics.sums import all_finite
 from jaxprob.numerics.tracing import is_traced, under_transformation
 from jaxprob.priors import Priors
 
-_CLOSED_FORM, _EM, _NEWTON, _LBFGS = ClosedForm(), EM(), Newton(), FullBatch()
-_EARLY_STOPPING = Minibatch(validation=0.1)
-_PATIENT_STOPPING = Minibatch(batch_size=32, validation=0.2, patience=30)
 # An iterative fit streams a memory map of more bytes than this, in place of copying it.
 _LARGE_MAP = 2**28
-_FEW_ROWS, _TOO_FEW_TO_HOLD_OUT = 1000, 100
 
 
 def fit(
@@ -73,7 +67,7 @@ def fit(
         model, info = fit_distribution(recipe_or_model, x, weights, prior)
         report(info.status, None)
         return model, info
-    source, method = recipe_or_model, _read_method(method)
+    source, method = recipe_or_model, read_method(method)
     if checkpoint is not None and under_transformation():
         raise TypeError("A checkpoint is a file, so it cannot be written under a transformation.")
     closed = isinstance(method, ClosedForm | None)
@@ -88,7 +82,7 @@ def fit(
             return found
         checkpoint = checkpoint and f"{checkpoint}.more"
     data, rows, start = _prepare(source, x, y, weights, prior, method, key)
-    chosen = _choose(method, start, data)
+    chosen = choose_method(method, start, data)
     if isinstance(x, np.memmap) and x.nbytes > _LARGE_MAP and not isinstance(chosen, ClosedForm):
         data, rows, start = _prepare(
             source, Batches((x, y, weights)), None, None, prior, method, key
@@ -99,9 +93,7 @@ def fit(
         start = start._replace(source=_initial(data, rows, start), prior=None)
         start = start.with_gaps(data.gaps())
     file = None
-    if checkpoint is not None and (
-        chosen is not _CLOSED_FORM or _is_hidden(start, data, look=True)
-    ):
+    if checkpoint is not None and (chosen is not CLOSED_FORM or is_hidden(start, data, look=True)):
         file = Checkpoint(checkpoint, _identity(start, chosen, data), data.is_sound)
     monitor = Monitor.of(progress, file)
     try:
@@ -111,10 +103,10 @@ def fit(
         if (
             failed
             and method is None
-            and chosen is _CLOSED_FORM
-            and _is_hidden(start, data, look=True)
+            and chosen is CLOSED_FORM
+            and is_hidden(start, data, look=True)
         ):
-            model, info = jax.block_until_ready(_EM.run(rows, _for_em(start, data), monitor))
+            model, info = jax.block_until_ready(DEFAULT_EM.run(rows, _for_em(start, data), monitor))
     finally:
         if file:
             file.write()
@@ -197,66 +189,16 @@ def _off_the_mesh(fitted: Any) -> Any:
     )
 
 
-def _is_hidden(start: Start, data: Data, look: bool) -> bool:
-    """Tell whether no closed form fits. What the data lack is seen only if they are looked at."""
-    labels = data.schema.labels
-    if members_of(start.source, labels) or (data.y is None and len(labels) > 1):
-        return True
-    if not data.allows_gaps or not (look or under_transformation()):
-        return False
-    unlabelled = data.y is not None and data.lacks_labels()
-    return bool(unlabelled or (not data.schema.groups and data.most_missing()))
-
-
 def _for_em(start: Start, data: Data) -> Start:
     refuse_unfit_for_em(data, members_of(start.source, data.schema.labels))
     return start.with_gaps(data.gaps())
 
 
-def _read_method(method: Any) -> Method | None:
-    if isinstance(method, type) and issubclass(method, Method):
-        method = method()
-    if not isinstance(method, Method | None):
-        raise TypeError(
-            "method must be jp.ClosedForm(), jp.EM(), jp.Newton(), jp.FullBatch(optimizer) or "
-            f"jp.Minibatch(optimizer), not {type(method).__name__}."
-        )
-    return method
-
-
-def _choose(method: Method | None, start: Start, data: Data) -> Method:
-    model, hidden = start.blueprint, _is_hidden(start, data, look=data.is_small)
-    if method is None:
-        if _CLOSED_FORM.fits(model) and not (data.sparse and model.schema.labels.real):
-            return _EM if hidden else _CLOSED_FORM
-        if not isinstance(model.function, Linear):
-            return _for_network(model, data.count)
-        outputs, columns = model.function.weights.shape
-        size = Size(data.count, columns + 1, min(outputs + 1, len(model.classes)), data.sparse)
-        return (
-            _NEWTON if size.favours_newton and model.link.smooth and model.link.convex else _LBFGS
-        )
-    if not method.fits(model) or (hidden and isinstance(method, ClosedForm)):
-        raise ValueError(
-            f"method {type(method).__name__} cannot fit this {type(model).__name__}. "
-            "Leave method out to get one that does."
-        )
-    return method
-
-
-def _for_network(model: Any, rows: int) -> Method:
-    """Stop early, unless the rows are few and a prior or a small size prevents overfitting."""
-    if rows > _FEW_ROWS:
-        return _EARLY_STOPPING
-    can_overfit = model.prior == () and 4 * model.function.size > rows
-    return _PATIENT_STOPPING if can_overfit and rows >= _TOO_FEW_TO_HOLD_OUT else _LBFGS
-
-
 def _initial(data: Data, rows: Rows, start: Start) -> Any:
     if data.schema.has_kernels:
-        model, info = _CLOSED_FORM.run(rows, start, QUIET)
+        model, info = CLOSED_FORM.run(rows, start, QUIET)
         status = info.status
-    elif _is_hidden(start, data, look=True):
+    elif is_hidden(start, data, look=True):
         model, status = first_start(rows.resident(), _for_em(start, data))
     elif start.has_features:
         model, status = rows.resident(snug=True).run(_initialize, start)

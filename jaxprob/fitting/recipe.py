@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 import reprlib
 from collections.abc import Callable
 from typing import Any, NamedTuple, ParamSpec
@@ -14,19 +13,15 @@ from jaxtyping import PRNGKeyArray
 
 from jaxprob.classifier import Classifier
 from jaxprob.conditional.feature_map import FeatureMap
-from jaxprob.data.boundary import Data, read_new
 from jaxprob.data.columns import PATTERN, Declaration
-from jaxprob.data.labels import REAL, Labels
-from jaxprob.data.matrix import declared_order
+from jaxprob.data.labels import Labels
 from jaxprob.data.patterns import Patterns
 from jaxprob.data.schema import Schema
-from jaxprob.data.sources import read, read_parted
-from jaxprob.data.table import Categories
 from jaxprob.data.units import Units
 from jaxprob.generative.membership import Members
 from jaxprob.generative.mixture import Mixture
-from jaxprob.numerics.tracing import is_traced
-from jaxprob.priors import L2, Priors, as_tuple, combine, select
+from jaxprob.numerics.tracing import float_type
+from jaxprob.priors import Priors, as_tuple, combine
 
 P = ParamSpec("P")
 
@@ -114,7 +109,9 @@ class Start(NamedTuple):
         """The starting model, with shapes in place of its arrays."""
         leaves, structure = jax.tree.flatten(self._replace(key=None))
         return _blueprint(
-            structure, tuple((np.shape(leaf), jnp.result_type(leaf)) for leaf in leaves)
+            structure,
+            tuple((np.shape(leaf), getattr(leaf, "dtype", float)) for leaf in leaves),
+            float_type(),
         )
 
     def with_features(self, rows: Any) -> tuple[Any, Any]:
@@ -152,10 +149,9 @@ class Start(NamedTuple):
 
 
 @functools.lru_cache(256)
-def _blueprint(structure: Any, shapes: tuple) -> Any:
-    return jax.eval_shape(
-        Start.model, structure.unflatten(itertools.starmap(jax.ShapeDtypeStruct, shapes))
-    )
+def _blueprint(structure: Any, shapes: tuple, precision: np.dtype) -> Any:
+    leaves = (jax.ShapeDtypeStruct(shape, jnp.result_type(dtype)) for shape, dtype in shapes)
+    return jax.eval_shape(Start.model, structure.unflatten(leaves))
 
 
 def kind_of(source: Recipe | Classifier) -> type[Classifier]:
@@ -177,59 +173,3 @@ def members_of(source: Recipe | Classifier, labels: Labels) -> Members | None:
         per_class = dict(source.options).get("per_class")
         return None if per_class is None else Members.read(per_class, labels)
     return source.members if isinstance(source, Mixture) and source.sizes else None
-
-
-def read_training(
-    source: Recipe | Classifier,
-    x: Any,
-    y: Any,
-    weights: Any,
-    prior: Priors | None = None,
-    sparse: bool = True,
-    one_pass: bool = False,
-) -> Data:
-    """Read the data to which a recipe or a model is fitted, by a method that may be `sparse`."""
-    generative = issubclass(kind_of(source), Mixture)
-    if not isinstance(source, Recipe):
-        data = read(
-            x, y, weights, source.schema, source.takes_sparse and (sparse or generative), True
-        )
-        _need_labels(data.y, not generative, generative)
-        return data
-    linear = sparse and not generative and source.columns is None and source.features is None
-
-    def read_whole(x: Any, y: Any, order: list[Any] | None, weights: Any = None) -> Data:
-        _need_labels(y, source.needs_labels, generative)
-        if generative or source.columns is not None:
-            return read_new(x, y, weights, source.classes, source.columns)
-        classes = source.classes or (Labels.declare(order) if source.ordered and order else None)
-        dropping = functools.partial(_dropped, prior, dict(source.options).get("intercept", True))
-        data = read_new(x, y, weights, classes, None, dropping, linear)
-        if source.ordered and not classes and not Categories(data.schema.labels.values).numeric:
-            raise ValueError(
-                f"The labels {data.schema.labels} have no order of their own. Declare it, lowest "
-                "first, with classes=, or make y an ordered categorical."
-            )
-        return data
-
-    def describe(x: Any, y: Any, order: list[Any] | None) -> Schema:
-        return read_whole(x, y, order).schema
-
-    real = source.classes == REAL
-    parted = read_parted(x, y, weights, source.columns, real, describe, linear, one_pass)
-    return parted or read_whole(x, y, declared_order(y) if source.ordered else None, weights)
-
-
-def _need_labels(y: Any, needed: bool, generative: bool) -> None:
-    if y is None and needed:
-        remedy = " To find clusters, fit jp.gmm or jp.mixture." if generative else ""
-        raise ValueError(f"y is missing: a classifier needs a label for each row of x.{remedy}")
-
-
-def _dropped(prior: Priors | None, intercept: bool, place: int, levels: int) -> int:
-    """Give a factor a reference level, unless a penalty would then make that level special."""
-    precisions = [each.precision for each in select(as_tuple(prior), L2)]
-    penalised = not as_tuple(prior) or any(is_traced(each) or each.any() for each in precisions)
-    if penalised:
-        return int(intercept and levels == 2)
-    return int(intercept or place > 0)

@@ -15,7 +15,8 @@ from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units
 from jaxprob.fitting.closed_form import conclude, solve
 from jaxprob.fitting.method import Info, Statistics
-from jaxprob.fitting.recipe import Recipe, Start, kind_of, members_of, read_training
+from jaxprob.fitting.reading import read_training
+from jaxprob.fitting.recipe import Recipe, Start, kind_of, members_of
 from jaxprob.fitting.report import report
 from jaxprob.generative.gaussian_estimates import without_floor
 from jaxprob.generative.mixture import Mixture, Tally
