@@ -30,9 +30,10 @@ from jaxprob.fitting.closed_form import ClosedForm
 from jaxprob.fitting.conjugate_gradient import conjugate_gradient
 from jaxprob.fitting.em import EM
 from jaxprob.fitting.em_step import em_step
-from jaxprob.fitting.fit import fit, initialize
+from jaxprob.fitting.fit import fit
 from jaxprob.fitting.full_batch import FullBatch
 from jaxprob.fitting.gradient_step import gradient_step
+from jaxprob.fitting.initialize import initialize
 from jaxprob.fitting.method import Info, Statistics
 from jaxprob.fitting.minibatch import Minibatch
 from jaxprob.fitting.newton import Newton

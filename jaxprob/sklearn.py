@@ -36,12 +36,10 @@ class _Estimator(BaseEstimator):
     def __init__(
         self, recipe: Any = None, *, prior: Any = None, method: Any = None, random_state: Any = None
     ) -> None:
-        self.recipe, self.prior, self.method, self.random_state = (
-            recipe,
-            prior,
-            method,
-            random_state,
-        )
+        self.recipe = recipe
+        self.prior = prior
+        self.method = method
+        self.random_state = random_state
 
     @property
     def _recipe(self) -> Any:

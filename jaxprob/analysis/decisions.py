@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxprob.classifier import Classifier
+from jaxprob.data.batches import Answers, Batches
 from jaxprob.data.labels import Labels
 from jaxprob.distributions.base import checked, finite, floats
 from jaxprob.distributions.categorical import Categorical
@@ -34,6 +35,9 @@ def decide(
     >>> jp.decide(belief, costs=[[0, 1], [4, 0]], abstain=0.5).tolist()
     [0, -1, 1]
     """
+    if isinstance(x, Batches):
+        rule = {"threshold": threshold, "costs": costs, "abstain": abstain}
+        return Answers(lambda batch: decide(source, batch, **rule), x)
     if isinstance(source, Classifier) and x is not None:
         belief, labels = source.predictive(x), source.schema.labels
     elif isinstance(source, Categorical) and x is None:

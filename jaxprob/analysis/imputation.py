@@ -43,9 +43,8 @@ def impute(model: Mixture, x: Any, y: Any = None, *, key: PRNGKeyArray | None = 
     filled = data.x.astype(data.x.dtype if data.x.dtype.kind == "f" else float)
     rows = np.flatnonzero(np.isnan(filled).any(1))
     if len(rows):
-        rows = rows[
-            np.argsort(np.isnan(filled[rows]).sum(1), kind="stable")
-        ]  # like rows are faster
+        gaps = np.isnan(filled[rows]).sum(1)
+        rows = rows[np.argsort(gaps, kind="stable")]  # like rows are faster together
         data.x, data.y = filled[rows], None if y is None else data.y[rows]
         cells = model.units.restore_on_host(np.asarray(_fill(model, data, key))[: len(rows)])
         filled[rows] = np.where(np.isnan(data.x), cells, data.x)

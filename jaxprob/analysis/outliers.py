@@ -7,14 +7,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxprob.data.batches import streaming
 from jaxprob.generative.kernels import leaving_out
-from jaxprob.generative.mixture import Mixture, log_marginal
+from jaxprob.generative.mixture import Mixture
+from jaxprob.numerics.safe import log_total
 
 # So many of a model's own draws fall beyond the threshold, which leaves the rate about 5% off.
 _TAIL_DRAWS = 400
 _MAX_DRAWN_CELLS = 2**26
 
 
+@streaming
 def outlier_scores(model: Mixture, x: Any) -> Float[Array, " n"]:
     """Return -log p(x) for each row: the higher, the more unusual."""
     return -_generative(model).log_prob(x)
@@ -49,7 +52,7 @@ def outlier_threshold(
         x = model.sample(jax.random.key(0) if key is None else key, count, frame=False)
         model = model.on_codes()
     # A kernel estimate flatters the rows that it is made of, so each is scored without itself.
-    scores = -model.query(log_marginal, leaving_out(model.joint()), x)
+    scores = -model.query(log_total, leaving_out(model.joint()), x)
     # The conformal quantile: a new row is as likely to take any of the n + 1 ranks.
     above = math.floor(false_alarm_rate * (len(scores) + 1) * (1 + 1e-12))
     if above < 1:

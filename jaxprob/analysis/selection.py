@@ -2,18 +2,16 @@
 
 import itertools
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.flatten_util import ravel_pytree
 from jaxtyping import PRNGKeyArray
 
 from jaxprob.analysis.criteria import aic, bic
+from jaxprob.analysis.tuning import descend
 from jaxprob.analysis.validation import Folds, Loss
-from jaxprob.distributions.base import positive
 from jaxprob.fitting.fit import fit
 from jaxprob.fitting.recipe import Recipe
 from jaxprob.numerics.status import FitWarning, Status
@@ -23,8 +21,6 @@ _NAMES = {"loss": "held-out loss", "aic": "AIC", "bic": "BIC"}
 _CRITERIA = {"aic": aic, "bic": bic}
 # A likelihood with no maximum says nothing of a model.
 _UNSOUND = Status.SINGULAR, Status.COLLAPSED, Status.EMPTY, Status.SEPARATED
-# A search by gradient keeps each setting within e to this power of its start.
-_REACH, _MAX_EVALUATIONS = 12, 60
 _PATH_COLUMNS = 2048
 
 
@@ -89,14 +85,11 @@ def select(
             raise ValueError(
                 "A function of settings needs start=, and takes neither priors nor by."
             )
-        candidates, results = _descend(lambda settings: score(*_pair(recipes(**settings))), start)
+        candidates, results = descend(lambda settings: score(*_pair(recipes(**settings))), start)
     else:
         candidates = _grid(recipes, priors, start)
-        if loss is None and len({_measure(recipe, by) for recipe, _ in candidates}) > 1:
-            raise ValueError(
-                f"These recipes' values of {_NAMES[by]} cannot be compared: they measure "
-                "p(x, y), p(y | x), squared errors or margins. Use by='loss', with any loss=."
-            )
+        if loss is None:
+            _need_comparable(candidates, by)
         with warnings.catch_warnings(action="ignore", category=FitWarning):  # the best is refitted
             if by == "loss" and loss is None and _is_short_path(recipes, candidates, x):
                 path = jax.tree.map(lambda *leaves: np.stack(leaves), *(p for _, p in candidates))
@@ -104,14 +97,8 @@ def select(
                 results = list(zip(found.loss, found.status, strict=True))
             else:
                 results = list(itertools.starmap(score, candidates))
-    scores = np.array([value for value, _ in results], float)
-    unsound = np.array([np.isin(status, _UNSOUND).any() for _, status in results]) & (by != "loss")
-    scores = np.where(np.isnan(scores) | (unsound & ~unsound.all()), np.inf, scores)
+    scores = _ranked(candidates, results, by)
     best = int(scores.argmin())
-    if unsound.any() and not unsound.all():
-        passed = ", ".join(repr(candidates[index][0]) for index in np.flatnonzero(unsound))
-        message = f"These fits collapsed or separated, so they were passed over: {passed}."
-        warnings.warn(message, FitWarning, stacklevel=2)
     chosen: Any = candidates[best]
     recipe, prior = _pair(recipes(**chosen)) if callable(recipes) else chosen
     model, info = fit(recipe, x, y, prior=prior, **options)
@@ -126,6 +113,26 @@ def _grid(recipes: Any, priors: Any, start: Any) -> list[Any]:
     if not candidates:
         raise ValueError("There is nothing to select from: recipes or priors is empty.")
     return candidates
+
+
+def _ranked(candidates: list[Any], results: list[Any], by: str) -> np.ndarray:
+    """Return the scores, with inf for those that say nothing."""
+    scores = np.array([value for value, _ in results], float)
+    unsound = np.array([np.isin(status, _UNSOUND).any() for _, status in results])
+    if by != "loss" and unsound.any() and not unsound.all():
+        scores[unsound] = np.inf
+        passed = ", ".join(repr(candidates[index][0]) for index in np.flatnonzero(unsound))
+        message = f"These fits collapsed or separated, so they were passed over: {passed}."
+        warnings.warn(message, FitWarning, stacklevel=3)
+    return np.where(np.isnan(scores), np.inf, scores)
+
+
+def _need_comparable(candidates: list[Any], by: str) -> None:
+    if len({_measure(recipe, by) for recipe, _ in candidates}) > 1:
+        raise ValueError(
+            f"These recipes' values of {_NAMES[by]} cannot be compared: they measure "
+            "p(x, y), p(y | x), squared errors or margins. Use by='loss', with any loss=."
+        )
 
 
 def _measure(recipe: Recipe, by: str) -> tuple:
@@ -147,32 +154,3 @@ def _is_short_path(recipes: Any, candidates: list[Any], x: Any) -> bool:
 
 def _pair(candidate: Any) -> tuple[Recipe, Any]:
     return (candidate, None) if isinstance(candidate, Recipe) else candidate
-
-
-def _descend(score: Callable[[dict], tuple], start: Mapping[str, Any]) -> tuple[list, list]:
-    """Minimise over the settings' logarithms. Return those that were tried, and their results."""
-    from scipy.optimize import minimize  # only users of this search pay for the import
-
-    first, unravel = ravel_pytree({name: positive(value, name) for name, value in start.items()})
-    evaluate = jax.jit(
-        jax.value_and_grad(lambda logs: score(unravel(first * jnp.exp(logs))), has_aux=True)
-    )
-    tried, results = [], []
-
-    def objective(logs: np.ndarray) -> tuple[float, np.ndarray]:
-        result, slope = evaluate(logs)
-        tried.append(jax.tree.map(lambda leaf: leaf.tolist(), unravel(first * np.exp(logs))))
-        results.append(result)
-        # Relative to the first loss, the tolerances mean the same in any units.
-        unit = abs(float(results[0][0])) / 10 or 1
-        value = float(result[0]) / unit
-        return value if np.isfinite(value) else 1e6, np.nan_to_num(np.asarray(slope, float)) / unit
-
-    bounds, options = (
-        [(-_REACH, _REACH)] * first.size,
-        {"maxfun": _MAX_EVALUATIONS, "ftol": 1e-6, "gtol": 1e-3},
-    )
-    minimize(
-        objective, np.zeros(first.size), jac=True, method="L-BFGS-B", bounds=bounds, options=options
-    )
-    return tried, results

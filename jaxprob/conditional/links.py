@@ -128,9 +128,8 @@ class HingeLink(Link):
         return -total(self._shortfalls(outputs, y))
 
     def neutral(self, class_weights: Float[Array, " K"]) -> tuple[Self, Float[Array, " M"]]:
-        return self, (2 * class_weights / class_weights.sum() - 1)[
-            -self.width(len(class_weights)) :
-        ]
+        margins = 2 * class_weights / class_weights.sum() - 1
+        return self, margins[-self.width(len(class_weights)) :]
 
     def _shortfalls(self, outputs: Float[Array, "M n"], y: Array) -> Float[Array, "M n"]:
         own = y == (1 if len(outputs) == 1 else jnp.arange(len(outputs))[:, None])

@@ -128,9 +128,8 @@ def _gumbel_mass(level: _Interval) -> Array:
     # Far out, a straight line stands in for an exponential that would overflow.
     capped = jnp.minimum(lower, 40)
     survives = -jnp.exp(capped) * (1 + (lower - capped))
-    return jnp.where(has_lower, survives, 0) + jnp.where(
-        has_upper, _log_hazard_share(upper + log_share), 0
-    )
+    fails = _log_hazard_share(upper + log_share)
+    return jnp.where(has_lower, survives, 0) + jnp.where(has_upper, fails, 0)
 
 
 def _log_hazard_share(log_hazard: Array) -> Array:

@@ -92,13 +92,10 @@ class Census:
                 "The parts of the data must all have the same columns, and all have a y or none. "
                 f"One has {len(self.blank)} columns, and another {len(other.blank)}."
             )
-        samples, columns = (
-            self.samples + other.samples,
-            sorted({*self.categories, *other.categories}),
-        )
-        alike = self.dtype.kind == other.dtype.kind or {self.dtype.kind, other.dtype.kind} <= set(
-            "iuf"
-        )
+        samples = self.samples + other.samples
+        columns = sorted({*self.categories, *other.categories})
+        kinds = {self.dtype.kind, other.dtype.kind}
+        alike = len(kinds) == 1 or kinds <= set("iuf")
         return Census(
             self.rows + other.rows,
             self.weight + other.weight,

@@ -81,10 +81,8 @@ class Compressed:
 
     @functools.cached_property
     def _units(self) -> Units:
-        sample, plain = (
-            self.matrix[sample_rows(len(self), self.weights)],
-            Units.plain(self.shape[1]),
-        )
+        sample = self.matrix[sample_rows(len(self), self.weights)]
+        plain = Units.plain(self.shape[1])
         used = np.unique(sample.indices[sample.data != 0])
         found = Units.choose(sample[:, used].toarray(), None) if len(used) else plain
         if found.is_plain:

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxprob.data.blocks import Block
 from jaxprob.data.labels import MISSING
-from jaxprob.data.rows import DeviceRows, Importance, stratified, with_features
+from jaxprob.data.rows import DeviceRows, Importance, run_compiled, stratified, with_features
 from jaxprob.numerics.module import Module
 from jaxprob.numerics.safe import divide
 from jaxprob.numerics.sums import Summary
@@ -59,7 +59,7 @@ class PartedRows(Module):
         raise TypeError("This call answers for every row at once, so it takes one batch at a time.")
 
     def run(self, program: Callable[..., T], *args: Any) -> T:
-        return _run(program, self, args)
+        return run_compiled(program, self, args)
 
     def resident(self, snug: bool = False) -> Self:
         return self
@@ -120,11 +120,6 @@ def _drawing(importance: Importance, count: int) -> Callable[[tuple, Block], _Re
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _fold(summarise: Callable[..., T], block: int, rows: PartedRows, args: tuple) -> T:
     return rows._fold(summarise, block, args)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _run(program: Callable[..., T], rows: PartedRows, args: tuple) -> T:
-    return program(rows, *args)
 
 
 # Rows that a compiled loop can pass over again and again.

@@ -99,7 +99,7 @@ class DeviceRows(NamedTuple):
         return _map(answer, block, self, args)
 
     def run(self, program: Callable[..., T], *args: Any) -> T:
-        return _run(program, self, args)
+        return run_compiled(program, self, args)
 
     def resident(self, snug: bool = False) -> "DeviceRows":
         return self
@@ -310,5 +310,5 @@ def _map(answer: Callable[..., Any], block: int, rows: DeviceRows, args: tuple) 
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _run(program: Callable[..., T], rows: DeviceRows, args: tuple) -> T:
+def run_compiled(program: Callable[..., T], rows: Any, args: tuple) -> T:
     return program(rows, *args)

@@ -68,9 +68,8 @@ class Layout(NamedTuple):
             if not isinstance(node, Summary):
                 return jax.lax.psum(node, self.axes)
             stack, nothing = jax.tree.map(self.gathered, node), jax.tree.map(jnp.zeros_like, node)
-            return jax.lax.scan(lambda total, own: (merge_trees(total, own), None), nothing, stack)[
-                0
-            ]
+            merged, _ = jax.lax.scan(lambda *pair: (merge_trees(*pair), None), nothing, stack)
+            return merged
 
         return jax.tree.map(across, summary, is_leaf=lambda node: isinstance(node, Summary))
 

@@ -37,10 +37,8 @@ class Units(Module):
 
     def only(self, columns: Any) -> "Units":
         """Leave all other columns as they are."""
-        xp, kept = (
-            jnp if is_traced(self.scale) else np,
-            np.isin(np.arange(len(self.scale)), columns),
-        )
+        xp = jnp if is_traced(self.scale) else np
+        kept = np.isin(np.arange(len(self.scale)), columns)
         parts: Any = xp.where(kept, self.origin, 0), xp.where(kept, self.scale, 1)
         return Units(*parts)
 

@@ -81,9 +81,8 @@ def _build(probs: Float[Array, "... K"]) -> tuple[Array, Array]:
         jnp.where(light, mass.to_float(), capacity.to_float() - debts) / capacity.to_float()
     )
     invalid = jnp.isnan(probs.sum())
-    return jnp.where(invalid, jnp.nan, thresholds.clip(0, 1)), jnp.where(
-        invalid, len(probs), aliases
-    )
+    thresholds = jnp.where(invalid, jnp.nan, thresholds.clip(0, 1))
+    return thresholds, jnp.where(invalid, len(probs), aliases)
 
 
 def _sweep(light: Bool[Array, " n"], lack: Wide, surplus: Wide) -> tuple[Array, Array]:
@@ -116,9 +115,8 @@ def _sweep(light: Bool[Array, " n"], lack: Wide, surplus: Wide) -> tuple[Array, 
         advance, (filled, steps - filled), length=_STEPS_PER_LANE
     )
     by_item = jnp.zeros(count).at[items].set(debts, mode="drop")
-    return by_item, jnp.zeros(count, jnp.int32).at[items].set(
-        aliases.astype(jnp.int32), mode="drop"
-    )
+    aliases = jnp.zeros(count, jnp.int32).at[items].set(aliases.astype(jnp.int32), mode="drop")
+    return by_item, aliases
 
 
 def _implied(thresholds: Float[Array, " b"], aliases: Int[Array, " b"]) -> Float[Array, " b"]:
@@ -128,6 +126,5 @@ def _implied(thresholds: Float[Array, " b"], aliases: Int[Array, " b"]) -> Float
         part = jnp.floor(gifts * scale)
         received += jax.ops.segment_sum(part.astype(jnp.uint32), aliases, len(aliases)) / scale
         gifts -= part / scale
-    return (thresholds + received + jax.ops.segment_sum(gifts, aliases, len(aliases))) / len(
-        aliases
-    )
+    rest = jax.ops.segment_sum(gifts, aliases, len(aliases))
+    return (thresholds + received + rest) / len(aliases)

@@ -32,9 +32,8 @@ def _offsets(a: Array, b: Array, tail: Array) -> tuple[Array, Array]:
     offsets = near * jnp.sinh(grid)
     close = jnp.log1p(mean * jnp.expm1(jnp.minimum(offsets, 20)))
     distant = jnp.logaddexp(jnp.log1p(-mean), jnp.log(mean) + offsets)
-    density = jnp.exp(a * offsets - (a + b) * jnp.where(offsets < 20, close, distant)) * jnp.cosh(
-        grid
-    )
+    logs = a * offsets - (a + b) * jnp.where(offsets < 20, close, distant)
+    density = jnp.exp(logs) * jnp.cosh(grid)
     low, high = _invert(grid, density, tail), _invert(grid[::-1], density[::-1], tail)
     return near * jnp.sinh(low), near * jnp.sinh(high)
 

@@ -22,7 +22,8 @@ from jaxprob.data.units import Units
 from jaxprob.fitting.reading import read_training
 from jaxprob.fitting.recipe import Recipe, Start
 from jaxprob.fitting.statistics import Statistics, collect, merge_statistics
-from jaxprob.generative.mixture import Mixture, Tally
+from jaxprob.generative.mixture import Mixture
+from jaxprob.generative.tallies import Tally
 from jaxprob.numerics.sums import faded
 
 
@@ -46,9 +47,8 @@ class Accumulator:
 
     def widened(self, census: Census) -> "Accumulator":
         """Make room for all that a later census has seen."""
-        same = census.variety == self.census.variety and len(census.labels) == len(
-            self.census.labels
-        )
+        old = self.census
+        same = census.variety == old.variety and len(census.labels) == len(old.labels)
         if same or not isinstance(self.source, Recipe):
             return dataclasses.replace(self, census=census)
         schema = _schema(self.source, census)
@@ -101,9 +101,8 @@ class Accumulator:
             return self.source, self.schema
         slots = Labels.positions(max(2 * power_of_two(len(self.labels)), 4))
         values = jax.tree.map(lambda _: None, self.source.values)  # given proportions do not fit
-        return dataclasses.replace(self.source, values=values), dataclasses.replace(
-            self.schema, labels=slots
-        )
+        source = dataclasses.replace(self.source, values=values)
+        return source, dataclasses.replace(self.schema, labels=slots)
 
 
 def _schema(source: Recipe | Mixture, census: Census) -> Schema:

@@ -22,7 +22,8 @@ from jaxprob.fitting.method import Info, Method
 from jaxprob.fitting.monitor import Monitor
 from jaxprob.fitting.recipe import Recipe, Start
 from jaxprob.generative.gaussian_gaps import by_gaps
-from jaxprob.generative.mixture import Mixture, Tally
+from jaxprob.generative.mixture import Mixture
+from jaxprob.generative.tallies import Tally
 from jaxprob.numerics.status import Status, worst
 from jaxprob.numerics.tracing import choose, is_traced
 from jaxprob.priors import Floor, select

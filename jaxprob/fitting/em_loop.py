@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxprob.fitting.em_map import EMMap, Point
 from jaxprob.fitting.monitor import Monitor
-from jaxprob.generative.mixture import Tally
+from jaxprob.generative.tallies import Tally
 from jaxprob.numerics.safe import divide
 from jaxprob.numerics.tracing import choose, epsilon
 from jaxprob.priors import Floor

@@ -15,7 +15,8 @@ from jaxprob.data.rows import DeviceRows
 from jaxprob.fitting.kmeans import KMeans
 from jaxprob.generative.family import Expectation
 from jaxprob.generative.membership import Members
-from jaxprob.generative.mixture import Mixture, Tally
+from jaxprob.generative.mixture import Mixture
+from jaxprob.generative.tallies import Tally
 from jaxprob.numerics.groups import group_sums
 from jaxprob.numerics.safe import divide
 from jaxprob.numerics.status import Status, data_status

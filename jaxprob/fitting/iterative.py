@@ -103,10 +103,8 @@ def _fit_conditional(method: Iterative, rows: Resident, start: Start, monitor: M
     model, rows = start.with_features(rows)
     may_separate = model.prior != () and not model.link.lacks_probabilities
     summary = model.inner.collect(rows)
-    weights, fresh = (
-        jax.lax.stop_gradient(summary.weight.total[:, 0]),
-        isinstance(start.source, Recipe),
-    )
+    weights = jax.lax.stop_gradient(summary.weight.total[:, 0])
+    fresh = isinstance(start.source, Recipe)
     model = model.with_default_prior(summary)
     model = model.neutral(summary, start.key_for("weights")) if fresh else model
     model = model.replace(link=model.link.for_classes(weights))

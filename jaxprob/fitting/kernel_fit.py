@@ -47,10 +47,8 @@ def _tune(model: Mixture, rows: DeviceRows) -> tuple[Mixture, Bool[Array, ""]]:
     first = family.log_bandwidths - unit
     (group,) = (group for group in model.schema.groups if "kde" in group.kind)
     resolution = jax.lax.stop_gradient(_resolution(group.take(whole.x), whole.weights))
-    smoothing, classify = (
-        family.smoothing._replace(kernel="gaussian"),
-        family.smoothing.rule == "classify",
-    )
+    smoothing = family.smoothing._replace(kernel="gaussian")
+    classify = family.smoothing.rule == "classify"
 
     def logs_at(offsets: Array) -> Array:
         # Rounded values say nothing finer than their rounding, however well they would score.

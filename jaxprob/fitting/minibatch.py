@@ -107,10 +107,8 @@ class Minibatch(Iterative):
             converged = gap <= (_NEAR_OPTIMUM if problem.smooth else 2e-3) * problem.scale(loss)
         monitor.show(state.epochs, -loss, True)
         losses = jnp.where(jnp.arange(1, self.epochs + 1) < state.epochs, state.losses, loss)
-        approach, certified = (
-            position - descent.position(state.halfway),
-            problem.certified_gap(gradient),
-        )
+        approach = position - descent.position(state.halfway)
+        certified = problem.certified_gap(gradient)
         return Outcome(
             position, approach, converged & state.finite, state.epochs, losses, certified
         )
@@ -139,27 +137,15 @@ class _State(NamedTuple):
     @classmethod
     def first(cls, offset: Position, memory: Any, epochs: int) -> "_State":
         zero, unknown = jnp.int32(0), jnp.full((), jnp.inf, offset.dtype)
-        return cls(
-            zero,
-            offset,
-            memory,
-            offset,
-            offset,
-            unknown,
-            unknown,
-            zero,
-            jnp.array(True),
-            jnp.zeros(epochs),
-        )
+        scores, finite = (unknown, unknown), jnp.array(True)
+        return cls(zero, offset, memory, offset, offset, *scores, zero, finite, jnp.zeros(epochs))
 
     def after(
         self, offset: Position, memory: Any, loss: Scalar, score: Scalar, selects: bool
     ) -> "_State":
         finite = jnp.isfinite(score) & jnp.isfinite(offset).all()
-        kept, fell = (
-            finite & ((score < self.least) | (not selects)),
-            score < self.record - _PROGRESS,
-        )
+        kept = finite & ((score < self.least) | (not selects))
+        fell = score < self.record - _PROGRESS
         best, least = choose(kept, (offset, score), (self.best, self.least))
         return _State(
             self.epochs + 1,

@@ -122,9 +122,8 @@ class _Newton(Stepper):
 
     def refresh(self, now: Iterate) -> Iterate:
         def using(rows: Resident) -> tuple[Array, Array]:
-            return self.problem.hessian(rows, now.position), jnp.int32(
-                self._patience(rows.capacity)
-            )
+            patience = jnp.int32(self._patience(rows.capacity))
+            return self.problem.hessian(rows, now.position), patience
 
         if self.sample.capacity == self.problem.size.rows:
             curvature, patience = using(self.sample)

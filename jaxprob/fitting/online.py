@@ -8,20 +8,23 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxprob.data.boundary import read
+from jaxprob.data.boundary import Data, read
+from jaxprob.data.labels import REAL
+from jaxprob.data.rows import merge_parts
 from jaxprob.data.surveyed import Piece, read_piece, total_census
 from jaxprob.distributions.base import positive
 from jaxprob.fitting import least_squares
 from jaxprob.fitting.accumulator import Accumulator
 from jaxprob.fitting.closed_form import conclude
 from jaxprob.fitting.fit import fit
-from jaxprob.fitting.method import Info
+from jaxprob.fitting.method import Info, Statistics
 from jaxprob.fitting.one_pass import has_fixed_size, has_statistics
 from jaxprob.fitting.recipe import Recipe, kind_of
 from jaxprob.fitting.report import report
 from jaxprob.fitting.statistics import collect, estimate, merge_statistics
 from jaxprob.generative.em_pass import expect
-from jaxprob.generative.mixture import Mixture, Tally
+from jaxprob.generative.mixture import Mixture
+from jaxprob.generative.tallies import Tally
 from jaxprob.numerics.status import Status, worst
 from jaxprob.numerics.sums import all_finite, faded, merge_trees
 from jaxprob.priors import L2, Priors, select
@@ -122,47 +125,47 @@ class Online:
     def _stepped(self, piece: Piece, weight: float, fading: float) -> Self:
         model, old = self.source, self.result()[1].statistics
         assert old is not None
-        data = read(
-            piece.table, piece.y, piece.weights, model.schema, model.schema.counts_tokens, True
-        )
+        schema, seen = model.schema, (self._seen or float(old.weights.sum())) + weight
+        data = read(piece.table, piece.y, piece.weights, schema, schema.counts_tokens, True)
         model = model if self.prior is None else model.replace(prior=self.prior)
-        seen, rows = (self._seen or float(old.weights.sum())) + weight, data.rows(model.units)
         if isinstance(model, Mixture):
-            data.allows_gaps = data.allows_hidden = True
-            gaps = data.gaps()
-            hidden = model.sizes or data.lacks_labels() or (gaps and not model.schema.groups)
-            if hidden:  # old guesses about what is hidden grow stale, so they always fade
-                share = 0.0 if self.half_life else (seen / weight) ** _STEP_POWER
-                model, info = _stepwise(model, rows.resident(), old.tally, fading, share, gaps)
-            else:
-                old = old.replace(tally=faded(old.tally, fading))
-                model, info = estimate(model, merge_statistics(old, collect(model, data)[0]), None)
-        elif data.labelled:
-            moments = _merge(faded(old.tally, fading), least_squares.collect(model, rows))
-            scaled = any(each.unit is not None for each in select(model.prior, L2))
-            model, info = least_squares.estimate(
-                model.replace(prior=()) if scaled else model, moments
-            )
+            share = 0.0 if self.half_life else (seen / weight) ** _STEP_POWER
+            model, info = _updated_mixture(model, data, old, fading, share)
         else:
-            raise ValueError("y is missing: ridge needs a number for each row of x.")
+            model, info = _updated_ridge(model, data, old, fading)
         if np.asarray(info.status) == Status.BAD_INPUT:
             raise data.blame()
         return dataclasses.replace(self, source=model, info=info, _seen=seen)
 
 
 def learns_online(source: Any) -> bool:
-    if not issubclass(kind_of(source), Mixture):
-        labels = source.classes if isinstance(source, Recipe) else source.schema.labels
-        linear = (
-            "intercept" in dict(source.options)
-            if isinstance(source, Recipe)
-            else hasattr(source, "linear")
-        )
-        return linear and labels is not None and labels.real
-    return has_fixed_size(source)
+    if issubclass(kind_of(source), Mixture):
+        return has_fixed_size(source)
+    if isinstance(source, Recipe):
+        return source.classes == REAL and "intercept" in dict(source.options)
+    return source.schema.labels.real and hasattr(source, "linear")
 
 
-_merge = jax.jit(merge_trees)
+def _updated_mixture(
+    model: Mixture, data: Data, old: Statistics, fading: Any, least_share: Any
+) -> tuple[Mixture, Info]:
+    data.allows_gaps = data.allows_hidden = True
+    gaps = data.gaps()
+    if model.sizes or data.lacks_labels() or (gaps and not model.schema.groups):
+        # Old guesses about what is hidden grow stale, so the new rows get their share regardless.
+        rows = data.rows(model.units).resident()
+        return _stepwise(model, rows, old.tally, fading, least_share, gaps)
+    old = old.replace(tally=faded(old.tally, fading))
+    return estimate(model, merge_statistics(old, collect(model, data)[0]), None)
+
+
+def _updated_ridge(model: Any, data: Data, old: Statistics, fading: float) -> tuple[Any, Info]:
+    if not data.labelled:
+        raise ValueError("y is missing: ridge needs a number for each row of x.")
+    new = least_squares.collect(model, data.rows(model.units))
+    if any(each.unit is not None for each in select(model.prior, L2)):
+        model = model.replace(prior=())  # the default is scaled to all the rows so far
+    return least_squares.estimate(model, merge_parts([faded(old.tally, fading), new]))
 
 
 @jax.jit(static_argnums=5)

@@ -19,7 +19,8 @@ from jaxprob.fitting.reading import read_training
 from jaxprob.fitting.recipe import Recipe, Start, kind_of, members_of
 from jaxprob.fitting.report import report
 from jaxprob.generative.gaussian_estimates import without_floor
-from jaxprob.generative.mixture import Mixture, Tally
+from jaxprob.generative.mixture import Mixture
+from jaxprob.generative.tallies import Tally
 from jaxprob.numerics.moments import Moments
 from jaxprob.numerics.status import Status, worst
 from jaxprob.numerics.sums import all_finite, merge_trees

@@ -43,9 +43,8 @@ class _Scores(Scorer):
         def add_column(scores: Array, column: Array) -> tuple[Array, None]:
             return scores + lookup(self.table, column), None
 
-        return jax.lax.scan(
-            add_column, jnp.zeros((len(x), self.table.shape[1])), places.T, unroll=8
-        )[0].T
+        nothing = jnp.zeros((len(x), self.table.shape[1]))
+        return jax.lax.scan(add_column, nothing, places.T, unroll=8)[0].T
 
 
 class Categoricals(Discrete):

@@ -12,7 +12,8 @@ from jaxprob.data.blocks import Block
 from jaxprob.data.parted_rows import Resident
 from jaxprob.generative.family import Expectation
 from jaxprob.generative.membership import Members
-from jaxprob.generative.mixture import Mixture, Tally
+from jaxprob.generative.mixture import Mixture
+from jaxprob.generative.tallies import Tally
 from jaxprob.numerics.sums import Sum
 from jaxprob.numerics.tracing import any_in_batch
 

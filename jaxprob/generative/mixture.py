@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import equinox as eqx
 import jax
@@ -15,13 +15,11 @@ from jaxprob.classifier import (
     Classifier,
     Estimate,
     Scorer,
-    Scores,
     best_class,
     log_probabilities,
     probabilities,
 )
 from jaxprob.data.batches import streaming
-from jaxprob.data.blocks import Block
 from jaxprob.data.boundary import Data
 from jaxprob.data.labels import Labels
 from jaxprob.data.matrix import as_table
@@ -30,7 +28,7 @@ from jaxprob.data.rows import Rows
 from jaxprob.data.units import Units
 from jaxprob.distributions.base import as_shape
 from jaxprob.distributions.categorical import Categorical
-from jaxprob.generative import restriction
+from jaxprob.generative import restriction, tallies
 from jaxprob.generative.contributions import Contributions, by_row
 from jaxprob.generative.family import Family, copied_classes
 from jaxprob.generative.gaussians import Gaussians
@@ -38,22 +36,14 @@ from jaxprob.generative.given_gaussians import read_gaussians
 from jaxprob.generative.membership import Joint, Members, Posterior
 from jaxprob.generative.projection import find_axes
 from jaxprob.generative.tables import Tables
-from jaxprob.numerics.groups import group_sums
+from jaxprob.generative.tallies import Tally
 from jaxprob.numerics.module import cached
 from jaxprob.numerics.safe import LOGIT_FLOOR, finite_or_zero, log_total
 from jaxprob.numerics.special import weighted_log
 from jaxprob.numerics.status import Status, worst
-from jaxprob.numerics.sums import Sum
 from jaxprob.numerics.tracing import under_transformation
 from jaxprob.priors import AnyPrior, Flat, Pseudocount, refuse_unreached
 from jaxprob.smoothing import class_pseudocounts, most_probable
-
-
-class Tally(NamedTuple):
-    """Each component's weight, and the components' own summary."""
-
-    weights: Sum
-    components: Any
 
 
 class Mixture(Classifier):
@@ -149,7 +139,7 @@ class Mixture(Classifier):
     @streaming
     def log_prob(self, x: Any) -> Float[Array, " n"]:
         """Return log p(x) for each row. Low values mark outliers."""
-        return self.query(log_marginal, self.joint(), x)
+        return self.query(log_total, self.joint(), x)
 
     @streaming
     def responsibilities(self, x: Any) -> Float[Array, "n C"]:
@@ -286,13 +276,14 @@ class Mixture(Classifier):
         return self._joint() if under_transformation() else self._cached_joint()
 
     def collect(self, rows: Rows, complete: bool = False) -> Tally:
-        summarise, block = _tally_complete if complete else _tally, self.components.collecting_block
+        summarise = tallies.tally_complete if complete else tallies.tally
+        block = self.components.collecting_block
         return rows.fold(summarise, self.components, self.logits, block=block)
 
     def survey(self, rows: Rows, by_class: bool) -> Tally:
         """Summarise rows for `with_default_prior`: by class, or all as one, labelled or not."""
         family = self.components if by_class else self.components.take(jnp.zeros(1, int))
-        summarise = _survey if by_class else _survey_all
+        summarise = tallies.survey if by_class else tallies.survey_all
         return rows.fold(summarise, family, self.logits, block=family.collecting_block)
 
     def with_default_prior(self, summary: Tally) -> Self:
@@ -405,34 +396,6 @@ class Mixture(Classifier):
     def _cached_joint(self) -> Joint:
         self.refuse_batch()
         return self._joint()
-
-
-def log_marginal(scores: Scores) -> Float[Array, " rows"]:
-    return log_total(scores)
-
-
-def _tally(family: Family, logits: Float[Array, " K"], block: Block) -> Tally:
-    return Tally(Sum.of(group_sums(block.weights, block.y, len(logits))), family.collect(block))
-
-
-def _tally_complete(family: Family, logits: Float[Array, " K"], block: Block) -> Tally:
-    return _tally(family, logits, block._replace(complete=True))
-
-
-def label_weights(block: Block, classes: int) -> Sum:
-    """Return the weight of each class, and then that of the rows with no label."""
-    labels = jnp.where(block.hidden, classes, block.y)
-    return Sum.of(group_sums(block.lenient_weights, labels, classes + 1))
-
-
-def _survey(family: Family, logits: Float[Array, " K"], block: Block) -> Tally:
-    return Tally(label_weights(block, len(logits)), family.survey(block))
-
-
-def _survey_all(family: Family, logits: Float[Array, " K"], block: Block) -> Tally:
-    block = block._replace(weights=block.lenient_weights)
-    together = family.survey(block._replace(y=jnp.zeros_like(block.y)))
-    return Tally(label_weights(block, len(logits)), together)
 
 
 @jax.jit(static_argnums=2)

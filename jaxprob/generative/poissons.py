@@ -34,10 +34,8 @@ class _Counts(Summary):
 
     def merge(self, other: "_Counts") -> "_Counts":
         totals = merge_trees(self.totals, other.totals)
-        best = Sum.of(self.log_likelihood(totals.means)).merge(
-            Sum.of(other.log_likelihood(totals.means))
-        )
-        return _Counts(totals, best)
+        ours, theirs = (Sum.of(each.log_likelihood(totals.means)) for each in (self, other))
+        return _Counts(totals, ours.merge(theirs))
 
     def log_likelihood(self, rates: Float[Array, "K d"]) -> Float[Array, ""]:
         losses = weighted_log(

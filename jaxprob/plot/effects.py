@@ -48,10 +48,8 @@ def coefficients(summary: Summary, *, intercept: bool = False, ax: Axes | None =
         for row, name in enumerate(summary.names)
         if intercept or any(name == own or name.endswith(f": {own}") for own in summary.columns)
     ]
-    estimates, intervals = (
-        np.asarray(summary.estimates)[shown],
-        np.asarray(summary.intervals)[shown],
-    )
+    estimates = np.asarray(summary.estimates)[shown]
+    intervals = np.asarray(summary.intervals)[shown]
     ax, heights, known = style.axes(ax), np.arange(len(shown)), np.isfinite(intervals[:, 0])
     ax.hlines(heights[known], *intervals[known].T, color=style.BLUE)
     ax.scatter(estimates, heights, color=style.BLUE, zorder=3, s=22)

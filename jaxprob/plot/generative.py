@@ -17,10 +17,8 @@ _STEPS = 256
 
 def densities(model: Mixture, x: Any, *, column: Any = None, ax: Axes | None = None) -> Axes:
     """Draw each class's density in one column, times its proportion, and dash its posterior."""
-    view, ax = (
-        View.of(_generative(model), x, None if column is None else [column], 1),
-        style.axes(ax),
-    )
+    view = View.of(_generative(model), x, None if column is None else [column], 1)
+    ax = style.axes(ax)
     (values,) = view.ticks(_STEPS)
     own = model if model.schema.columns == 1 else _marginal(model, view)
     rows = Table(values[:, None])

@@ -215,3 +215,12 @@ def exhausted():
 def test_bad_batches_name_their_cause(recipe, source, message):
     with pytest.raises((TypeError, ValueError), match=message):
         jp.fit(recipe, jp.Batches(source))
+
+
+def test_decisions_and_outlier_scores_stream():
+    model, _ = jp.fit(jp.lda(), X, Y)
+    batches, costs = jp.Batches([X[:7], X[7:]]), 1 - np.eye(len(model.classes))
+    decided = np.asarray(jp.decide(model, batches, costs=costs))
+    np.testing.assert_array_equal(decided, model.predict(X))
+    scores = np.asarray(jp.outlier_scores(model, batches))
+    np.testing.assert_allclose(scores, -model.log_prob(X), rtol=1e-5)
