@@ -98,14 +98,18 @@ def precisions(prior: Priors, units: Units) -> Float[Array, " d+1"]:
 
 
 def summarise(classes: Array, block: Block) -> Moments:
-    if isinstance(block.x, Sparse):
-        return _pooled_moments(block.x, block, len(classes))
-    return Moments.collect(block.x, block.y, block.weights, len(classes), "diag")
-
-
-def _pooled_moments(x: Sparse, block: Block, classes: int) -> Moments:
     """Give every class the moments of all the rows, which is all that a linear model asks for."""
-    weights = group_sums(block.weights, block.y, classes)[:, None]
-    mean = divide(class_sums(x, block.weights, block.y, 1), weights.sum())
-    variance = jnp.maximum(divide((x - mean[0]).squares(block.weights), weights.sum()), 0)
-    return Moments(*map(Sum.of, (weights, mean.repeat(classes, 0), weights * variance)))
+    weights = group_sums(block.weights, block.y, len(classes))[:, None]
+    if isinstance(block.x, Sparse):
+        pooled = _sparse_moments(block.x, block.weights)
+    else:
+        pooled = Moments.collect(block.x, block.y, block.weights, 1, "diag")
+    shares = divide(weights, weights.sum())
+    mean = jax.tree.map(lambda part: part.repeat(len(classes), 0), pooled.mean)
+    return Moments(Sum.of(weights), mean, Sum.of(shares * pooled.scatter.total))
+
+
+def _sparse_moments(x: Sparse, weights: Float[Array, " n"]) -> Moments:
+    mean = divide(class_sums(x, weights, jnp.zeros(len(x), int), 1), weights.sum())
+    scatter = jnp.maximum((x - mean[0]).squares(weights), 0)
+    return Moments(*map(Sum.of, (weights.sum()[None, None], mean, scatter[None])))

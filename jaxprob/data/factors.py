@@ -14,6 +14,7 @@ from jaxprob.numerics.tracing import on_host
 MAX_INDICATORS, MAX_INDICATED_CELLS = 2**14, 2**28
 UNSEEN = -1
 _NUMBER = re.compile(r"[\s$€£(+−-]*[.,]?\d[\d\s.,'’]*([eE][+-]?\d+)?[\s%$€£)-]*")
+_WITH_UNIT = re.compile(rf"{_NUMBER.pattern}(?:[^\W\d]|[°/²³])+\.?\s*")
 _DATE = re.compile(r"\s*\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}\b.*")
 _FEW_CODES = 20
 
@@ -122,6 +123,8 @@ def refuse_measurements(levels: tuple[Any, ...], name: str) -> None:
     """Raise an error for numbers or dates that were read as text, and would pass for levels."""
     sample = levels[:: len(levels) // 1000 + 1]
     alike = [text for text in sample if _NUMBER.fullmatch(text) or _DATE.fullmatch(text)]
+    measured = [text for text in sample if _WITH_UNIT.fullmatch(text)]
+    alike += measured if len(measured) > _FEW_CODES else []  # a few, such as "1st", are levels
     codes = len(alike) <= _FEW_CODES and all(text.lstrip("-").isdigit() for text in alike)
     if 2 * len(alike) > len(sample) and not codes:
         odd = next((f", beside {text!r}" for text in sample if text not in alike), "")

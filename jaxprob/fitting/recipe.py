@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, ParamSpec
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from jax.dtypes import canonicalize_dtype
 from jaxtyping import PRNGKeyArray
 
 from jaxprob.classifier import Classifier
@@ -150,7 +150,7 @@ class Start(NamedTuple):
 
 @functools.lru_cache(256)
 def _blueprint(structure: Any, shapes: tuple, precision: np.dtype) -> Any:
-    leaves = (jax.ShapeDtypeStruct(shape, jnp.result_type(dtype)) for shape, dtype in shapes)
+    leaves = (jax.ShapeDtypeStruct(shape, canonicalize_dtype(dtype)) for shape, dtype in shapes)
     return jax.eval_shape(Start.model, structure.unflatten(leaves))
 
 

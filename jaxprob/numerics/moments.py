@@ -51,7 +51,7 @@ class Moments(Summary):
             weight = group_sums(weights, labels, classes)[:, None]
         # Any centre near the mean will do, since its distance from the mean is taken out below.
         centre = jax.lax.stop_gradient(divide(class_sums(present(x)), weight))
-        residuals = present(x - lookup(centre, labels))
+        residuals = present(x - (centre if classes == 1 else lookup(centre, labels)))
         offset = divide(class_sums(residuals), weight)
         if form == "diag":
             squares = class_sums(residuals**2)

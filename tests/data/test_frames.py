@@ -207,3 +207,16 @@ def test_a_column_of_identifiers_is_refused():
     frame = pd.DataFrame({"id": [f"user{index}" for index in range(20_000)]})
     with pytest.raises(ValueError, match="column 'id' has 20,000 levels"):
         jp.fit(jp.logistic(), frame, np.arange(20_000) % 2)
+
+
+@pytest.mark.parametrize("form", ["{:.1f} mm", "{:.2f}kg", "{:.1f} °C", "{:.1f} km/h"])
+def test_measurements_with_a_unit_do_not_pass_for_levels(form):
+    sizes, y = np.linspace(30, 60, 40), np.arange(40) % 2
+    with pytest.raises(TypeError, match="column 'size' holds numbers or dates as text"):
+        jp.fit(jp.naive_bayes(), pd.DataFrame({"size": list(map(form.format, sizes))}), y)
+
+
+def test_a_few_numbered_words_are_levels():
+    x = pd.DataFrame({"deck": ["1st", "2nd", "3rd", "1st"]})
+    model, _ = jp.fit(jp.naive_bayes(), x, [0, 0, 1, 1])
+    assert model.levels[0].tolist() == ["1st", "2nd", "3rd"]
