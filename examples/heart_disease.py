@@ -29,7 +29,7 @@ for column, ax in zip(["age", "sbp"], axes[1], strict=True):
     mixture, _ = jp.fit(jp.gmm(2), men[[column]])
     jp.plot.densities(mixture, men, ax=ax).set_title("two Gaussians, without labels")
     upper = np.asarray(mixture.clusters(men) == mixture.means.argmax())
-    print(f"\nThe upper component of {column} is the disease for {np.mean(upper == men.chd):.0%}:")
+    print(f"\nThe components of {column} match {np.mean(upper == men.chd):.0%} of the labels:")
     print(pd.crosstab(y, upper, rownames=["label"], colnames=["upper"]))
 
 if len(sys.argv) > 2:
