@@ -94,6 +94,7 @@ def test_cross_validation_equals_fits_to_subsets():
         held = found.folds == fold
         model, _ = jp.fit(jp.logistic(), x[~held], y[~held], prior=jp.L2(1.0))
         assert_close(loss, log_loss(y[held], np.asarray(model.predict_proba(x[held]))))
+    assert_close(found.standard_error, np.std(found.losses, ddof=1) / 5**0.5)
     with count_compilations() as compilations:
         jp.cross_validate(jp.logistic(), x, labels, prior=jp.L2(3.0), folds=7)
     assert not compilations
