@@ -47,7 +47,7 @@ from jaxprob.smoothing import class_pseudocounts, most_probable
 
 
 class Mixture(Classifier):
-    """p(x, z) = softmax(logits)[z] · components[z](x), with one component for each class.
+    """p(x, z) = softmax(logits)[z] · p(x | components[z]), with one component for each class.
 
     A class of `mda` has several instead: `sizes` counts them, and `share_logits` weighs them.
     The classes of a clustering are its components' positions.
