@@ -81,7 +81,9 @@ class _Estimator(BaseEstimator):
 
     def _ask(self, query: str, X: Any) -> Any:
         X = self._read(X)
-        return getattr(self.model_, query)(X)
+        ask = getattr(self.model_, query)
+        # A lone row takes a faster kernel, which rounds otherwise than the same row among others.
+        return ask(X.repeat(2, 0))[:1] if isinstance(X, np.ndarray) and len(X) == 1 else ask(X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

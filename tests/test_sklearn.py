@@ -74,3 +74,11 @@ def test_a_search_finds_the_count_of_clusters():
     search = GridSearchCV(Density(), {"recipe": [jp.gmm(1), jp.gmm(2)]}).fit(x)
     assert search.best_index_ == 1
     assert search.best_estimator_.sample(5, 0).shape == (5, 2)
+
+
+def test_a_row_scores_the_same_alone_as_among_others():
+    for seed in range(10):
+        x, y = np.random.default_rng(seed).normal(size=(20, 3)), np.arange(20) % 3
+        fitted = Classifier().fit(x, y)
+        alone = np.vstack([fitted.decision_function(row[None]) for row in x])
+        np.testing.assert_array_equal(alone, fitted.decision_function(x))
