@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxprob.data.blocks import Block, block_rows
+from jaxprob.conditional.linear import summarise
+from jaxprob.data.blocks import block_rows
 from jaxprob.data.columns import position
 from jaxprob.data.parted_rows import Resident
 from jaxprob.data.rows import by_weight, with_features
 from jaxprob.data.units import Units
 from jaxprob.numerics.module import Module
-from jaxprob.numerics.moments import Moments
 from jaxprob.numerics.reductions import total
 from jaxprob.numerics.safe import inverse_root
 
@@ -33,7 +33,7 @@ class Inputs(NamedTuple):
 
     def standard(self) -> tuple[Float[Array, " d"], Float[Array, " d"]]:
         """Return each column's mean, and one over its standard deviation; 0 for a constant."""
-        moments = self.rows.fold(_moments, block=block_rows(len(self.units.scale)))
+        moments = self.rows.fold(summarise, np.arange(1), block=block_rows(len(self.units.scale)))
         return moments.overall_mean(), inverse_root(moments.total_variance())
 
     def spread_rows(self, count: int) -> Float[Array, "count d"]:
@@ -203,7 +203,3 @@ def _places(column: Any, columns: list[Any]) -> list[int]:
     if marks and column not in columns:
         return marks
     return [position(column, tuple(columns), len(columns))]
-
-
-def _moments(block: Block) -> Moments:
-    return Moments.collect(block.x, jnp.zeros_like(block.y), block.weights, 1, "diag")

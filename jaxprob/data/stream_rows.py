@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -16,14 +15,13 @@ from jaxtyping import Array, Int
 from jaxprob.data.batches import read_ahead
 from jaxprob.data.parted_rows import PartedRows
 from jaxprob.data.rows import DeviceRows, Importance
+from jaxprob.numerics.handles import new_handle, object_of
 from jaxprob.numerics.sums import merge_trees
 
 T = TypeVar("T")
 
 _ENDED = -1
-# Compiled code knows a feed by its number, so that a new one needs no compilation.
-_FEEDS: "weakref.WeakValueDictionary[int, Feed]" = weakref.WeakValueDictionary()
-_NUMBERS = itertools.count()
+_PASSES = itertools.count()
 
 
 class Feed:
@@ -36,11 +34,10 @@ class Feed:
         self.chunks, self.blank = chunks, blank
         self.passes: dict[int, Iterator[DeviceRows]] = {}
         self.failure: BaseException | None = None
-        self.number = next(_NUMBERS)
-        _FEEDS[self.number] = self
+        self.number = new_handle(self)
 
     def begin(self) -> int:
-        number = next(_NUMBERS)
+        number = next(_PASSES)
         self.passes[number] = read_ahead(self.chunks())
         return number
 
@@ -119,8 +116,8 @@ class StreamRows(PartedRows):
 
 
 def _begin(feed: Array) -> np.int32:
-    return np.int32(_FEEDS[np.asarray(feed).item()].begin())
+    return np.int32(object_of(feed).begin())
 
 
 def _fetch(feed: Array, number: Array) -> DeviceRows:
-    return _FEEDS[np.asarray(feed).item()].fetch(np.asarray(number).item())
+    return object_of(feed).fetch(np.asarray(number).item())

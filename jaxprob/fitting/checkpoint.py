@@ -4,7 +4,6 @@ import hashlib
 import itertools
 import os
 import time
-import weakref
 from typing import Any
 
 import jax
@@ -14,12 +13,10 @@ import safetensors
 import safetensors.numpy
 
 from jaxprob.data.files import need_folder, replace_file
+from jaxprob.numerics.handles import new_handle
 
 # So that writing takes at most a twentieth of the time.
 _PATIENCE = 20
-# Compiled code knows a checkpoint by its number, so that a new one needs no compilation.
-OPEN: "weakref.WeakValueDictionary[int, Checkpoint]" = weakref.WeakValueDictionary()
-_NUMBERS = itertools.count()
 
 
 class Checkpoint:
@@ -30,8 +27,7 @@ class Checkpoint:
     ) -> None:
         self.path, self.fingerprint, self.is_sound = need_folder(path), _digest(identity), is_sound
         self.states = self._read() if self.path.exists() else {}
-        self.number, self._due, self._written = next(_NUMBERS), 0.0, True
-        OPEN[self.number] = self
+        self.number, self._due, self._written = new_handle(self), 0.0, True
 
     def keep(self, name: str, arrays: list[Any]) -> None:
         if self.is_sound():

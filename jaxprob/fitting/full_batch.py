@@ -14,7 +14,6 @@ from jaxprob.fitting.loop import Iterate, Stepper
 from jaxprob.fitting.problem import Frame, Position, Problem, Scalar
 from jaxprob.numerics.tracing import any_in_batch
 
-_SAMPLE_ROWS_PER_COLUMN = 16
 _FIRST_RESTART = 16
 
 
@@ -39,7 +38,7 @@ class FullBatch(Converging):
     def stepper(self, problem: Problem) -> Stepper:
         import optax  # only users of this method pay for the import
 
-        sample = problem.sample(problem.size.sampled(_SAMPLE_ROWS_PER_COLUMN).rows)
+        sample = problem.frame_sample()
         restarts = self.optimizer is None and problem.convex
         return _FullBatch(
             problem, sample, self.optimizer or optax.lbfgs(), restarts, self.max_steps

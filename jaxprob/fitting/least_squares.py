@@ -15,7 +15,7 @@ from jaxprob.data.blocks import Block, block_rows
 from jaxprob.data.rows import Rows
 from jaxprob.fitting.method import Info
 from jaxprob.fitting.recipe import Start
-from jaxprob.generative.covariances import Covariances
+from jaxprob.generative.covariances import TOLERABLE_ROUNDING, Covariances
 from jaxprob.generative.gaussians import MAX_COVARIANCE_ENTRIES
 from jaxprob.numerics.linalg import einsum, matmul
 from jaxprob.numerics.moments import Moments, on_diagonal
@@ -23,8 +23,6 @@ from jaxprob.numerics.safe import divide, first_positive
 from jaxprob.numerics.status import Status, data_status, worst
 from jaxprob.numerics.sums import Sum, all_finite
 from jaxprob.numerics.tracing import any_in_batch, branch, epsilon
-
-_TOLERABLE_ROUNDING = 2e-3
 
 
 class _Solved(NamedTuple):
@@ -52,7 +50,7 @@ def collect(model: Conditional, rows: Rows) -> Moments:
 def estimate(model: Conditional, moments: Moments) -> tuple[Conditional, Info]:
     """Solve with no second pass to fall back on."""
     model, info, *_, rounding = _solve(model, moments, None)
-    status = worst(info.status, Status.IMPRECISE.when(rounding > _TOLERABLE_ROUNDING))
+    status = worst(info.status, Status.IMPRECISE.when(rounding > TOLERABLE_ROUNDING))
     return model, Info.of_one_step(status, info.objective).keeping(model, moments)
 
 

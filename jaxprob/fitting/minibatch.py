@@ -24,7 +24,6 @@ from jaxprob.numerics.tracing import choose
 _PROGRESS = 1e-4
 # Noise keeps a stochastic fit this far from a convex optimum, as a share of the loss.
 _NEAR_OPTIMUM = 1e-4
-_SAMPLE_ROWS_PER_COLUMN = 16
 _KEPT_HELD_OUT = 2**15
 
 
@@ -178,6 +177,4 @@ def _weight(block: Block) -> Scalar:
 
 
 def _frame(problem: Problem, position: Position) -> Frame:
-    size = problem.size
-    sample = problem.sample(size.sampled(_SAMPLE_ROWS_PER_COLUMN).rows)
-    return problem.frame(sample, position, size.can_whiten())
+    return problem.frame(problem.frame_sample(), position, problem.size.can_whiten())

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxprob.fitting.checkpoint import OPEN, Checkpoint, as_plain_arrays, is_key
+from jaxprob.fitting.checkpoint import Checkpoint, as_plain_arrays, is_key
+from jaxprob.numerics.handles import object_of
 from jaxprob.numerics.module import Module
 
 T = TypeVar("T")
@@ -67,7 +68,7 @@ QUIET, LOUD = Monitor(), Monitor(progress=True)
 
 
 def _keep(name: str, number: Array, arrays: list[Array]) -> None:
-    OPEN[np.asarray(number).item()].keep(name, arrays)
+    object_of(number).keep(name, arrays)
 
 
 def _update_bar(steps: Array, objective: Array, finished: Array) -> None:

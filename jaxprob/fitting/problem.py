@@ -14,6 +14,7 @@ from jaxprob.numerics.tracing import epsilon
 
 Scalar = Float[Array, ""]
 Position = Float[Array, "..."]
+_FRAME_ROWS_PER_COLUMN = 16
 
 
 class Frame(Protocol):
@@ -91,6 +92,10 @@ class Problem(Module):
     @property
     def block(self) -> int:
         return block_rows(self.size.columns + self.size.classes)
+
+    def frame_sample(self) -> Resident:
+        """Return enough rows for a `frame`, which needs fewer than a Hessian."""
+        return self.sample(self.size.sampled(_FRAME_ROWS_PER_COLUMN).rows)
 
     def on(self, rows: Resident) -> Self:
         return self.replace(rows=rows)

@@ -18,6 +18,7 @@ from jaxprob.fitting.method import Info, Statistics
 from jaxprob.fitting.reading import read_training
 from jaxprob.fitting.recipe import Recipe, Start, kind_of, members_of
 from jaxprob.fitting.report import report
+from jaxprob.generative.covariances import TOLERABLE_ROUNDING
 from jaxprob.generative.gaussian_estimates import without_floor
 from jaxprob.generative.mixture import Mixture
 from jaxprob.generative.tallies import Tally
@@ -27,8 +28,6 @@ from jaxprob.numerics.sums import all_finite, merge_trees
 from jaxprob.numerics.tracing import is_traced
 from jaxprob.priors import Priors
 
-# A covariance with a larger relative error can move a probability by 1e-3.
-_TOLERABLE_ROUNDING = 2e-3
 _OTHER_KIND = "These statistics belong to another kind of model. Use one recipe for all."
 
 
@@ -145,7 +144,7 @@ def _estimate(start: Start, tally: Tally) -> tuple[Mixture, Info]:
     any_rows = DeviceRows(jnp.zeros((1, model.schema.columns)))
     _need_form(tally, jax.eval_shape(model.collect, any_rows))
     found, weights = solve(model.replace(prior=without_floor(model.prior)), tally)
-    imprecise = found.rounding is not None and found.rounding > _TOLERABLE_ROUNDING
+    imprecise = found.rounding is not None and found.rounding > TOLERABLE_ROUNDING
     model, info = conclude(found, weights)
     status = worst(info.status, Status.IMPRECISE.when(imprecise))
     return model, Info.of_one_step(status, info.objective).keeping(model, tally)

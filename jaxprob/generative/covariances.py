@@ -18,6 +18,9 @@ from jaxprob.numerics.safe import inverse_root
 from jaxprob.numerics.tracing import epsilon
 from jaxprob.priors import Target
 
+# A covariance with a larger relative error can move a probability by 1e-3.
+TOLERABLE_ROUNDING = 2e-3
+
 
 class Covariances(NamedTuple):
     """Variances (K, d) or matrices (K, d, d).

@@ -16,13 +16,12 @@ from jaxprob.classifier import Scores
 from jaxprob.data.blocks import Block, block_rows
 from jaxprob.generative.family import Collector, Expectation
 from jaxprob.generative.gaussian_gaps import Whitened, gap_block
+from jaxprob.generative.gaussian_scorers import SAFE_SIZE
 from jaxprob.numerics.linalg import einsum, matmul, transform
 from jaxprob.numerics.moments import Form, Moments, on_diagonal
 from jaxprob.numerics.sums import Sum
 from jaxprob.numerics.tracing import epsilon
 
-# Sums of terms up to this many times 1 / epsilon leave probabilities right to about 1e-4.
-_SAFE_SIZE = 4e-4
 # With less work than this in a pass, a second way costs more to compile than it saves.
 _WORTH_EXPANDING = 2**19
 
@@ -111,7 +110,7 @@ class _Expanded(_Pass):
             sizes = self._whiten(self.means - self._centre, self.whitening) ** 2
         elif self.form == "full":  # nearly collinear columns make large terms that cancel
             sizes += ((self.whitening / on_diagonal(self.whitening)[:, None]) ** 2).sum(2)
-        return (sizes.sum(1).max() < _SAFE_SIZE / epsilon()) & super().suits(complete)
+        return (sizes.sum(1).max() < SAFE_SIZE / epsilon()) & super().suits(complete)
 
     def finish(self, summary: tuple[Sum, Sum | None]) -> tuple[Moments, ArrayLike]:
         columns = self.means.shape[1]
@@ -123,7 +122,7 @@ class _Expanded(_Pass):
             squares = squares[:, _product_places(columns)]
         moments = Moments.of_sums(weight, sums, squares)
         spread = on_diagonal(moments.scatter.total)
-        accurate = (epsilon() * on_diagonal(squares) <= _SAFE_SIZE * spread).all()
+        accurate = (epsilon() * on_diagonal(squares) <= SAFE_SIZE * spread).all()
         if self.form == "diag":
             return moments.mapped(jnp.ones(()), self._centre), accurate
         offsets, scatter = self.means - self._centre, moments.scatter.total

@@ -12,7 +12,7 @@ from jaxprob.numerics.reductions import largest, total
 from jaxprob.numerics.tracing import any_in_batch, epsilon, is_traced
 
 # Sums of terms up to this many times 1 / epsilon leave probabilities right to about 1e-4.
-_SAFE_SIZE = 4e-4
+SAFE_SIZE = 4e-4
 
 
 class Quadratic(Scorer):
@@ -28,7 +28,7 @@ class Quadratic(Scorer):
 
     def __call__(self, x: Float[Array, "rows d"]) -> Scores:
         distances = total(self._whiten(x) ** 2, 2)
-        limit = _SAFE_SIZE / epsilon() if self.relative else jnp.inf
+        limit = SAFE_SIZE / epsilon() if self.relative else jnp.inf
         far = any_in_batch(~(-largest(-distances) < limit).all())
         return self._levels(x) - jax.lax.cond(far, lambda: self._far(x), lambda: distances) / 2
 
@@ -132,7 +132,7 @@ def discriminants(means: Array, whitening: Array) -> tuple[Discriminants, Bool[A
     # between them would move its scores as much.
     apart = sizes[:, None] + sizes - 2 * matmul(whitened, whitened.T)
     closest = apart.min(where=~jnp.eye(len(means), dtype=bool), initial=jnp.inf)
-    accurate = terms < jnp.maximum(_SAFE_SIZE / epsilon(), 8 * closest)
+    accurate = terms < jnp.maximum(SAFE_SIZE / epsilon(), 8 * closest)
     return Discriminants(centre, slopes, -sizes / 2), accurate
 
 
