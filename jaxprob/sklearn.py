@@ -104,6 +104,10 @@ def _learns_online(estimator: _Estimator) -> bool:
     return learns_online(estimator._recipe)
 
 
+def _row_sums(values: np.ndarray) -> np.ndarray:
+    return np.einsum("nk->n", values)[:, None]  # sum() is slow on a short axis
+
+
 def _one_column(y: Any) -> Any:
     """Keep a series, whose dtype may hold an order."""
     return y if hasattr(y, "name") and np.ndim(y) == 1 else column_or_1d(y, warn=True)
@@ -152,13 +156,18 @@ class Classifier(ClassifierMixin, _Estimator):
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
-        return np.exp(self.predict_log_proba(X))
+        """In float64, in which each row's probabilities add up to 1."""
+        odds = np.exp(self._logs(X))
+        odds /= _row_sums(odds)
+        return odds
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        """In float64, in which each row's probabilities add up to 1."""
-        logs = np.asarray(self._ask("predict_log_proba", X), float)[:, self._order]
-        return logs - np.log(np.exp(logs).sum(1, keepdims=True))
+        logs = self._logs(X)
+        return logs - np.log(_row_sums(np.exp(logs)))
+
+    def _logs(self, X: Any) -> np.ndarray:
+        return np.asarray(self._ask("predict_log_proba", X)).take(self._order, 1).astype(float)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return an SVM's margins or else log probabilities; for two classes, their difference."""

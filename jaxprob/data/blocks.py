@@ -8,6 +8,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxprob.numerics.groups import Membership
 
+_SIZES = 1, 32, 256, 2048, 16384, 65536
+
 
 class Block(NamedTuple):
     """Rows in a model's units, with their classes' positions and their weights.
@@ -44,6 +46,12 @@ def chunk_rows(width: int) -> int:
     return 4 * block_rows(width)
 
 
+def scatter_rows(matrices: int, columns: int) -> int:
+    """Return the rows in a block for scatter matrices, which are dear to merge if many or large."""
+    large = matrices * columns > block_rows(columns) // 4
+    return chunk_rows(columns) if large else block_rows(columns)
+
+
 def kernel_tile() -> int:
     """Return how many of a kernel estimate's points meet a block of rows at once."""
     return block_rows(4096)
@@ -60,7 +68,7 @@ def padded_rows(rows: int, chunk: int) -> int:
     if rows > chunk:
         step = min(power_of_two(rows), 8 * chunk)
         return -(-rows // step) * step
-    return next((size for size in (1, 32, 256, 2048, 16384) if rows <= size < chunk), chunk)
+    return next((size for size in _SIZES if rows <= size < chunk), chunk)
 
 
 def padded_block_rows(capacity: int, block: int, width: int) -> int:

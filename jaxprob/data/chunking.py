@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxprob.data.boundary import Data
 from jaxprob.data.buffers import aligned_empty
-from jaxprob.data.compressed import Compressed, tiling
+from jaxprob.data.compressed import Compressed, Entries, tiling
 from jaxprob.data.host_rows import convert
 from jaxprob.data.rows import DeviceRows
 from jaxprob.data.units import Units
@@ -73,7 +73,12 @@ class Chunker:
             while start < matrix.shape[0]:
                 fitting = np.searchsorted(tiles, tiles[start] + self._tiles, "right") - 1
                 rows = slice(start, start := min(int(fitting), start + self.capacity))
-                yield _appended(self.blank(self._tiled(matrix[rows])), y, part.weights, rows)
+                yield _appended(
+                    self.blank(self._tiled(Entries.of(matrix, rows.start, rows.stop))),
+                    y,
+                    part.weights,
+                    rows,
+                )
 
     @property
     def _tiles(self) -> int:

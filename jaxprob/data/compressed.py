@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,24 @@ MAX_DENSE_CELLS = 2**27
 # Dense arithmetic is faster on a matrix that is this small, or has an entry in every so many cells.
 _SMALL, _DENSE_ENOUGH = 2**18, 8
 _WIDEST_TILE = 16
+
+
+class Entries(NamedTuple):
+    """Some rows of a CSR matrix, as views. SciPy's own slices are copies."""
+
+    data: np.ndarray
+    indices: np.ndarray
+    indptr: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: Any, start: int, stop: int) -> "Entries":
+        ends = matrix.indptr[start : stop + 1]
+        own = slice(ends[0], ends[-1])
+        return cls(matrix.data[own], matrix.indices[own], ends - ends[0])
+
+    @property
+    def nnz(self) -> int:
+        return len(self.data)
 
 
 @dataclasses.dataclass(frozen=True)

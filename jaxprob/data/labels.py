@@ -93,13 +93,15 @@ class Labels:
     def decode(self, positions: Any) -> Any:
         if is_traced(positions):
             return self._on_device("predict")[positions]
+        if self._are_positions and self.dtype.kind in "iu" and np.ndim(positions):
+            return on_host(positions).astype(self.dtype)
         return self._array[on_host(positions)]
 
     @functools.cached_property
     def _array(self) -> np.ndarray:
         return np.array(self.values, self.dtype)
 
-    @property
+    @functools.cached_property
     def _are_positions(self) -> bool:
         return self.values == tuple(range(len(self)))
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxprob.data.compressed import Compressed, padded_count, tile_width, tiling
+from jaxprob.data.compressed import Compressed, Entries, padded_count, tile_width, tiling
 from jaxprob.data.rows import DeviceRows, merge_parts, one_ahead
 from jaxprob.data.schema import Schema
 from jaxprob.data.units import Units
@@ -19,9 +19,9 @@ from jaxprob.numerics.tracing import float_type, is_traced, under_transformation
 T = TypeVar("T")
 
 # A chunk has at most so many entries, and its entries times the classes come to at most so many.
-_CHUNK_ENTRIES, _CHUNK_WORK = 2**23, 2**28
+_CHUNK_ENTRIES, _CHUNK_WORK = 2**21, 2**28
 # A query is faster on chunks that stay in cache.
-_CACHED_ENTRIES = 2**19
+_CACHED_ENTRIES = 2**20
 _ENTRIES_PER_ROW = 16
 
 
@@ -79,13 +79,11 @@ class SparseRows:
     def _chunk(
         self, start: int, stop: int, flat: bool = False, both_ways: bool = False
     ) -> DeviceRows:
-        count = stop - start
-        matrix = self.x.matrix if count == len(self.x) else self.x.matrix[start:stop]
-        capacity = padded_count(count)
-        by_column = None
-        if both_ways:
+        matrix, count = self.x.matrix, stop - start
+        entries, capacity, by_column = Entries.of(matrix, start, stop), padded_count(count), None
+        if both_ways:  # these are all the rows
             by_column = tiling(columns := matrix.tocsc(), matrix.shape[1], tile_width(columns))
-        by_row = tiling(matrix, capacity, 1 if flat else tile_width(matrix))
+        by_row = tiling(entries, capacity, 1 if flat else tile_width(entries))
         x = Sparse(by_row, by_column, self.affine, matrix.shape[1], self.x.has_gaps)
 
         def padded(values: Any) -> Any:

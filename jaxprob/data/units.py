@@ -71,22 +71,24 @@ class Units(Module):
     def standardising(cls, y: Any, weights: Any) -> "Units":
         """Return the units in which one column has mean 0 and variance 1."""
         xp: Any = jnp if is_traced(y) or is_traced(weights) else np
-        y = xp.asarray(y, float)
-        shares = xp.where(xp.isfinite(y), 1.0 if weights is None else weights, 0)
+        y, heaviest = xp.asarray(y, float), 0 if weights is None else weights.argmax()
+
+        def average(values: Any) -> Any:
+            if weights is None:
+                return xp.nan_to_num(values.mean())
+            return xp.nan_to_num(
+                (xp.where(weights > 0, values, 0) * (weights / weights.sum())).sum()
+            )
+
         with _IGNORE_ERRORS():
-            shares, first = (
-                shares / shares.sum(),
-                xp.nan_to_num(y[shares.argmax()], posinf=0, neginf=0),
-            )
-            y = xp.where(shares > 0, y - first, 0)
-            mean = xp.nan_to_num((shares * y).sum())
-            spread = xp.sqrt((shares * (y - mean) ** 2).sum())
-            rounded = (first + mean).astype(float_type())
-            parts = (
-                xp.array([[rounded], [(first - rounded) + mean]]),
-                xp.where(spread > 0, spread, 1)[None],
-            )
-            parts = [part.astype(float_type()) for part in parts]
+            first = xp.nan_to_num(y[heaviest], posinf=0, neginf=0)
+            y = y - first
+            y -= (mean := average(y))
+            spread, rounded = xp.sqrt(average(y * y)), (first + mean).astype(float_type())
+            origin = xp.array([[rounded], [(first - rounded) + mean]])
+            parts = [
+                own.astype(float_type()) for own in (origin, xp.where(spread > 0, spread, 1)[None])
+            ]
         return cls(*(jax.lax.stop_gradient(parts) if xp is jnp else parts))
 
     def apply(self, x: Float[Array, "n d"], residue: Array | None = None) -> Float[Array, "n d"]:
@@ -129,7 +131,9 @@ class Units(Module):
 
     def restore_on_host(self, x: np.ndarray) -> np.ndarray:
         """Convert back in float64."""
-        return x * np.asarray(self.scale, float) + np.asarray(self.origin, float).sum(0)
+        restored = x * np.asarray(self.scale, float)
+        restored += np.asarray(self.origin, float).sum(0)
+        return restored
 
     def map_to(self, other: "Units") -> tuple[Float[Array, " d"], Float[Array, " d"]]:
         """Return the stretch and the shift that take x from these units to the other's."""

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from jaxprob.conditional.linear import Linear
 from jaxprob.conditional.model import Conditional
-from jaxprob.data.blocks import Block, block_rows
+from jaxprob.data.blocks import Block, scatter_rows
 from jaxprob.data.rows import Rows
 from jaxprob.fitting.method import Info
 from jaxprob.fitting.recipe import Start
@@ -43,7 +43,7 @@ def fit_least_squares(rows: Rows, start: Start) -> tuple[Conditional, Info]:
 
 def collect(model: Conditional, rows: Rows) -> Moments:
     return model.feature_rows(rows).fold(
-        _moments, None, block=block_rows(model.inner.schema.columns)
+        _moments, None, block=scatter_rows(1, model.inner.schema.columns)
     )
 
 
@@ -61,12 +61,12 @@ def _first_pass(rows: Rows, start: Start) -> _Solved:
             f"The closed form for {columns:,} columns exceeds the limit of "
             f"{MAX_COVARIANCE_ENTRIES:,} entries. Use method=jp.FullBatch()."
         )
-    return _solve(model, rows.fold(_moments, None, block=block_rows(columns)), None)
+    return _solve(model, rows.fold(_moments, None, block=scatter_rows(1, columns)), None)
 
 
 def _second_pass(rows: Rows, first: _Solved) -> tuple[Conditional, Info]:
     frame = jax.lax.stop_gradient((first.moments.mean.total, first.whitening))
-    block = block_rows(first.model.inner.schema.columns)
+    block = scatter_rows(1, first.model.inner.schema.columns)
     whitened = first.model.feature_rows(rows).fold(_moments, frame, block=block)
     return _solve(first.model, first.moments, Covariances(whitened.scatter.total, frame[1]))[:2]
 

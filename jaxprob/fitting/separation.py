@@ -24,11 +24,17 @@ def _probe(problem: Problem, outcome: Outcome) -> Bool[Array, ""]:
     wrong, moved = problem.rows.fold(
         _count, problem.replace(rows=None), position, way, block=problem.block
     )
-    # Past a minimum the loss rises about as steeply as it fell. Under separation it stays flat.
-    behind, ahead = jax.lax.map(
-        lambda sign: (problem.evaluate(position + sign * way)[1] * way).sum(), jnp.array([-1, 1])
-    )
-    drifting = outcome.converged & (moved > 0) & (behind < 0) & (ahead < -0.02 * behind)
+
+    def stays_flat() -> Bool[Array, ""]:
+        """Past a minimum the loss rises about as steeply as it fell; under separation, not."""
+        behind, ahead = jax.lax.map(
+            lambda sign: (problem.evaluate(position + sign * way)[1] * way).sum(),
+            jnp.array([-1, 1]),
+        )
+        return (behind < 0) & (ahead < -0.02 * behind)
+
+    drifting = outcome.converged & (moved > 0)
+    drifting &= jax.lax.cond(any_in_batch(drifting), stays_flat, lambda: jnp.array(False))
     return (problem.convex & drifting) | (problem.unopposed & (wrong == 0))
 
 

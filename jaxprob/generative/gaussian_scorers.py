@@ -9,6 +9,7 @@ from jaxprob.classifier import Scorer, Scores
 from jaxprob.numerics.groups import lookup
 from jaxprob.numerics.linalg import einsum, matmul
 from jaxprob.numerics.reductions import largest, total
+from jaxprob.numerics.sparse import row_products
 from jaxprob.numerics.tracing import any_in_batch, epsilon, is_traced
 
 # Sums of terms up to this many times 1 / epsilon leave probabilities right to about 1e-4.
@@ -67,7 +68,7 @@ class Discriminants(Scorer):
     levels: Float[Array, " K"]
 
     def __call__(self, x: Float[Array, "rows d"]) -> Scores:
-        scores = einsum("kd,nd->kn", self.slopes, x - self.centre) + self.levels[:, None]
+        scores = row_products(self.slopes, x - self.centre) + self.levels[:, None]
         return jnp.where(jnp.isfinite(scores), scores, jnp.nan)
 
 

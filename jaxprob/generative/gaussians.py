@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxprob.classifier import Estimate, Scorer, Scores
-from jaxprob.data.blocks import Block, block_rows, chunk_rows
+from jaxprob.data.blocks import Block, block_rows, scatter_rows
 from jaxprob.generative import gaussian_estimates
 from jaxprob.generative.family import Expectation, Family, Scale
 from jaxprob.generative.gaussian_expectations import expectations
@@ -252,9 +252,7 @@ class Gaussians(Family):
     @property
     def collecting_block(self) -> int:
         count, columns = self.means.shape
-        # Merging costs K d² a block, so many or large covariances need larger blocks.
-        large = self.form == "full" and count * columns > block_rows(columns) // 4
-        return chunk_rows(columns) if large else block_rows(columns)
+        return scatter_rows({"diag": 0, "tied": 1, "full": count}[self.form], columns)
 
     @property
     def scoring_block(self) -> int:

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxprob.numerics.linalg import einsum
@@ -9,6 +10,7 @@ from jaxprob.numerics.module import Module
 
 # A scatter adds one row at a time, which drifts in float32 over longer runs.
 _RUN = 256
+_NARROWEST_PANEL = 256
 # Each row's label, or each group's share of each row.
 Membership = Int[Array, " n"] | Float[Array, "K n"]
 
@@ -71,12 +73,22 @@ def group_products(
 ) -> Float[Array, "K d d"]:
     """Add up weight · x xᵀ over the rows of each label."""
     if groups == 1:
-        return einsum("ni,nj->ij", x * weights[:, None], x)[None]
+        return _symmetric_product(x * weights[:, None], x)[None]
     tiles = Tiles.sort(labels, groups, x.shape[1])
     dealt = tiles.deal(x)
     weighted = dealt * (tiles.deal(weights) * tiles.filled)[..., None]
     products = einsum("tin,tnj->tij", weighted.mT, dealt)
     return group_sums(products, tiles.labels, groups)
+
+
+def _symmetric_product(weighted: Float[Array, "n d"], x: Float[Array, "n d"]) -> Array:
+    """Of a large product, compute little more than one triangle."""
+    half = x.shape[1] // 2
+    if half < _NARROWEST_PANEL:
+        return einsum("ni,nj->ij", weighted, x)
+    first, last = (_symmetric_product(weighted[:, own], x[:, own]) for own in np.s_[:half, half:])
+    corner = einsum("ni,nj->ij", weighted[:, :half], x[:, half:])
+    return jnp.block([[first, corner], [corner.T, last]])
 
 
 def group_apply(

@@ -117,8 +117,6 @@ def cellwise(function: Callable[[Array], Array], x: Any) -> Any:
 def row_products(weights: Float[Array, "K d"], x: Matrix) -> Float[Array, "K n"]:
     """Return weights @ xᵀ."""
     if not isinstance(x, Sparse):
-        if len(weights) == 1:  # at full precision, XLA's product with a vector is slower
-            return total(x * weights, 1)[None]
         return einsum("kd,nd->kn", weights, x)
     table = (weights if x.affine is None else weights * x.affine[0]).T
     found = x.by_row.times(table) if x.by_column is None else _times(table, x.by_row, x.by_column)

@@ -160,3 +160,12 @@ def test_a_row_that_every_class_rules_out_gets_the_proportions():
     model, _ = jp.fit(jp.qda(), *overlapping())
     with pytest.warns(jp.FitWarning, match="zero density to 1 of the rows"):
         assert_close(model.predict_proba([[1e30, 0, 0, 0]])[0], model.proportions)
+
+
+def test_a_wide_covariance_from_one_triangle_equals_the_whole():
+    rng = np.random.default_rng(0)
+    y = np.arange(3000) % 3
+    x = (rng.normal(size=(3000, 1031)) + 1e3 + 1e4 * (y == 0)[:, None]).astype(np.float32)
+    model, _ = jp.fit(jp.lda(), x, y, prior=jp.Flat())
+    residuals = x - np.array([x[y == k].mean(0, dtype=float) for k in range(3)])[y]
+    assert_close(model.covariances, residuals.T @ residuals / len(x), 1e-4)
