@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import functools
+import math
 import textwrap
 import warnings
 from collections.abc import Callable
@@ -230,16 +231,22 @@ class Classifier(Module):
 
         # Missing cells are rare, so they are looked for only once a plain call has failed.
         answers, lost = ask(self.allowing_gaps(scorer, data) if under_transformation() else scorer)
-        if not is_traced(lost) and np.isnan(np.asarray(lost)):
+        count = _known_count(lost)
+        if math.isnan(count):
             answers, lost = ask(self.allowing_gaps(scorer, data))
-        if not is_traced(lost) and (count := np.asarray(lost).item()) != 0:
-            if np.isnan(count):
-                raise data.blame()
+            count = _known_count(lost)
+        if math.isnan(count):
+            raise data.blame()
+        if count:
             message = f"The model gives zero density to {count:.0f} of the rows of x in every class"
             warnings.warn(
                 f"{message}, so they get the class proportions.", FitWarning, stacklevel=5
             )
         return answers
+
+
+def _known_count(lost: Array) -> float:
+    return 0.0 if is_traced(lost) else np.asarray(lost).item()
 
 
 @functools.cache

@@ -41,7 +41,10 @@ class HostRows:
     def map(self, answer: Callable[..., tuple[Array, T]], *args: Any, block: int) -> tuple[Any, T]:
         count, answers = len(self.x), None
         total: Any = None
-        chunk = min(block_rows(self.x.shape[1]), 64 * block)  # a small block means wide answers
+        least = block_rows(self.x.shape[1])
+        long = count > 16 * least
+        most = chunk_rows(self.x.shape[1]) if long else least
+        chunk = min(most, 64 * block)  # a small block means wide answers
 
         def visit(rows: DeviceRows) -> tuple[Array, T]:
             # A block that needs no mask is read in place, which halves the time of light work.
@@ -50,7 +53,7 @@ class HostRows:
 
         if count == 1:
             return visit(self.resident())
-        parts = ((start, visit(rows)) for start, rows in self._chunks(chunk))
+        parts = ((start, visit(rows)) for start, rows in self._chunks(chunk, windows=long))
         for start, (part, summary) in one_ahead(parts):
             if answers is None:
                 answers = aligned_empty((count, *part.shape[1:]), part.dtype)

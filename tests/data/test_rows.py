@@ -64,3 +64,16 @@ def test_large_arrays_are_read_in_place_from_any_address(skipped):
     x = memory[skipped:].reshape(rows, columns)
     data = read_new(x, np.arange(rows) % 2, None, None)
     assert_close(data.rows(data.choose_units()).fold(totals, block=512)[1], x.sum(0), 0)
+
+
+@pytest.mark.parametrize("skipped", [0, 1, 7])
+def test_a_long_query_is_read_in_place_from_any_address(skipped):
+    rows, columns = 20_001, 1001
+    memory = np.random.default_rng(0).normal(size=rows * columns + skipped).astype(np.float32)
+    x = memory[skipped:].reshape(rows, columns)
+    model, _ = jp.fit(jp.ridge(), x[:2000], x[:2000, 0] + 1e3)
+    expected = x @ np.asarray(model.coefficients, float) + float(model.intercept)
+    assert_close(model.predict(x), expected, 1e-3)
+    x[-1, 5] = np.inf
+    with pytest.raises(ValueError, match="infinite value at row 20000, column 5"):
+        model.predict(x)
