@@ -73,15 +73,16 @@ class Units(Module):
         xp: Any = jnp if is_traced(y) or is_traced(weights) else np
         y, heaviest = xp.asarray(y, float), 0 if weights is None else weights.argmax()
 
+        def finite(value: Any) -> Any:
+            return xp.nan_to_num(value, posinf=0, neginf=0)  # a bad y is named later
+
         def average(values: Any) -> Any:
             if weights is None:
-                return xp.nan_to_num(values.mean())
-            return xp.nan_to_num(
-                (xp.where(weights > 0, values, 0) * (weights / weights.sum())).sum()
-            )
+                return finite(values.mean())
+            return finite((xp.where(weights > 0, values, 0) * (weights / weights.sum())).sum())
 
         with _IGNORE_ERRORS():
-            first = xp.nan_to_num(y[heaviest], posinf=0, neginf=0)
+            first = finite(y[heaviest])
             y = y - first
             y -= (mean := average(y))
             spread, rounded = xp.sqrt(average(y * y)), (first + mean).astype(float_type())
