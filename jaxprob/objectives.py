@@ -18,7 +18,7 @@ from jaxprob.distributions.base import Distribution
 from jaxprob.generative.membership import Joint, Members
 from jaxprob.generative.mixture import Mixture
 from jaxprob.numerics.groups import group_sums
-from jaxprob.numerics.sums import Sum
+from jaxprob.numerics.sums import Sum, rounded_once
 from jaxprob.numerics.tracing import is_traced, under_transformation
 from jaxprob.priors import Flat, Floor, Priors, as_tuple, combine, select
 
@@ -152,7 +152,8 @@ def _conditional(scorer: Scorer, classes: Array, block: Block) -> tuple[Sum, Sum
 
 def weighted_log_prob(scorer: Scorer, block: Block) -> Float[Array, ""]:
     own = scorer.log_prob(block)
-    return (block.weights * jnp.where((block.weights == 0) & ~jnp.isfinite(own), 0, own)).sum()
+    own = jnp.where((block.weights == 0) & ~jnp.isfinite(own), 0, own)
+    return rounded_once(block.weights * own)
 
 
 @jax.jit

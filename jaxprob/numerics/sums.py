@@ -43,6 +43,14 @@ def faded(summary: T, factor: Any) -> T:
     )
 
 
+def rounded_once(terms: Array) -> Array:
+    """Add up terms with one rounding, whatever their order: their coarse parts add exactly."""
+    fixed = jax.lax.stop_gradient(terms)
+    step = 2 * jnp.spacing(jnp.abs(fixed).sum())
+    coarse = jnp.nan_to_num(jnp.round(fixed / step) * step, posinf=0, neginf=0)
+    return coarse.sum() + (terms - coarse).sum()
+
+
 def all_finite(summary: Any) -> Bool[Array, ""]:
     return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(summary)]).all()
 
