@@ -11,7 +11,7 @@ import pytest
 import jaxprob as jp
 from tests.oracles import assert_close, clusters
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
+# No quick_compilation here: unoptimised, a loop that writes checkpoints rounds differently.
 X, Y = clusters(2400, gap=2.0)
 
 
